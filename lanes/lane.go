@@ -79,6 +79,7 @@ type Limits struct {
 	Windows int
 	Outputs int // in all windows
 	Drafts  int // in all windows
+	Guesses int // in one call of Guess; 0 if the lane has no predictor loaded
 
 	Vocabulary  int
 	WeightBytes int64

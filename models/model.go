@@ -14,6 +14,7 @@ type Model struct {
 	Embedding *Matrix
 	Steps     []Step
 	Head      Head
+	Predictor *Predictor // nil if the checkpoint has none
 }
 
 // Hidden is the width of the residual.
@@ -149,6 +150,9 @@ func (m *Model) Matrices() []*Matrix {
 	}
 	if m.Head.Weight != m.Embedding {
 		all = append(all, m.Head.Weight)
+	}
+	if m.Predictor != nil {
+		all = append(all, m.Predictor.matrices()...)
 	}
 	return all
 }
