@@ -4,11 +4,19 @@ package models
 // reference for an encoding's kernels.
 func (m *Model) Dequantised() *Model {
 	plain := *m
-	plain.Embedding, plain.Steps = m.Embedding.Dequantised(), nil
+	plain.Embedding, plain.Steps = m.Embedding.Dequantised(), dequantisedSteps(m.Steps)
 	if plain.Head.Weight = plain.Embedding; m.Head.Weight != m.Embedding {
 		plain.Head.Weight = m.Head.Weight.Dequantised()
 	}
-	for _, step := range m.Steps {
+	if m.Predictor != nil {
+		p := *m.Predictor
+		p.Join, p.Steps, plain.Predictor = p.Join.Dequantised(), dequantisedSteps(p.Steps), &p
+	}
+	return &plain
+}
+
+func dequantisedSteps(steps []Step) (plain []Step) {
+	for _, step := range steps {
 		switch s := step.(type) {
 		case *Project:
 			p := *s
@@ -28,9 +36,9 @@ func (m *Model) Dequantised() *Model {
 			}
 			step = &e
 		}
-		plain.Steps = append(plain.Steps, step)
+		plain = append(plain, step)
 	}
-	return &plain
+	return plain
 }
 
 func (x Expert) dequantised() *Expert {

@@ -1,5 +1,7 @@
 package models
 
+import "slices"
+
 // Footprint is the memory that a model needs, before a lane's padding and scratch.
 type Footprint struct {
 	Weights int64 `json:"weight_bytes"`
@@ -7,12 +9,16 @@ type Footprint struct {
 	Token   int64 `json:"token_bytes"`  // one position's keys and values, in 16 bits
 }
 
-// Footprint reads no weights.
+// Footprint reads no weights. It counts the predictor, with the hidden row that a stream keeps for it.
 func (m *Model) Footprint() (f Footprint) {
 	for _, matrix := range m.Matrices() {
 		f.Weights += matrix.FileBytes
 	}
-	for _, step := range m.Steps {
+	steps := m.Steps
+	if m.Predictor != nil {
+		steps, f.Stream = slices.Concat(steps, m.Predictor.Steps), int64(4*m.Hidden())
+	}
+	for _, step := range steps {
 		switch s := step.(type) {
 		case *DeltaNet:
 			f.Stream += int64(4 * (s.ValueHeads*s.KeyWidth*s.ValueWidth + (ConvTaps-1)*s.Channels()))

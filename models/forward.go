@@ -37,11 +37,7 @@ func build(c *config, w weights) (*Model, error) {
 		} else {
 			m.Steps = append(m.Steps, b.deltaNet()...)
 		}
-		if c.mixture && b.has(routerName) {
-			m.Steps = append(m.Steps, b.mixtureOfExperts())
-		} else {
-			m.Steps = append(m.Steps, b.feedForwardNetwork()...)
-		}
+		m.Steps = append(m.Steps, b.networkOrExperts()...)
 	}
 	b.prefix = ""
 	m.Head = Head{Norm: *b.norm("norm.weight", c.hidden), Weight: m.Embedding}
@@ -51,6 +47,7 @@ func build(c *config, w weights) (*Model, error) {
 	if b.err != nil {
 		return nil, b.err
 	}
+	m.Predictor, m.PredictorFault = b.predictor()
 	return m, nil
 }
 
@@ -132,7 +129,10 @@ func (b *builder) ungrouped(name string, lengths ...int) []*Matrix {
 	return []*Matrix{m.sliceRows(0, m.Rows-last), m.sliceRows(m.Rows-last, last)}
 }
 
-func (b *builder) feedForwardNetwork() []Step {
+func (b *builder) networkOrExperts() []Step {
+	if b.mixture && b.has(routerName) {
+		return []Step{b.mixtureOfExperts()}
+	}
 	return []Step{
 		&Project{Norm: b.norm("post_attention_layernorm.weight", b.hidden), Finish: Gate, Parts: []*Matrix{
 			b.matrix("mlp.gate_proj.weight", b.feedForward, b.hidden),

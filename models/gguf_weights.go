@@ -1,6 +1,9 @@
 package models
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // ggufWeights follows the conventions of llama.cpp's converter.
 type ggufWeights struct {
@@ -33,6 +36,8 @@ func (w ggufWeights) translate(name string) string {
 	if inLayer, ok := strings.CutPrefix(name, "layers."); ok {
 		block, name, _ = strings.Cut(inLayer, ".")
 		block = "blk." + block + "."
+	} else if strings.HasPrefix(name, predictorPrefix) {
+		block, name = fmt.Sprintf("blk.%d.", w.config.layers), strings.TrimPrefix(name, predictorLayer)
 	}
 	if strings.HasSuffix(name, ".weight") || strings.HasSuffix(name, ".bias") {
 		dot := strings.LastIndexByte(name, '.')
@@ -57,6 +62,11 @@ var ggufNames = map[string][]string{
 	"lm_head":                  {"output"},
 	"input_layernorm":          {"attn_norm"},
 	"post_attention_layernorm": {"ffn_norm", "post_attention_norm"},
+
+	"mtp.fc":                    {"nextn.eh_proj"},
+	"mtp.pre_fc_norm_embedding": {"nextn.enorm"},
+	"mtp.pre_fc_norm_hidden":    {"nextn.hnorm"},
+	"mtp.norm":                  {"nextn.shared_head_norm"},
 
 	"self_attn.q_proj": {"attn_q"},
 	"self_attn.k_proj": {"attn_k"},

@@ -88,6 +88,8 @@ func newFolderWeights(all tensors, c *config) folderWeights {
 
 func (w folderWeights) translate(name string) string {
 	switch {
+	case strings.HasPrefix(name, predictorPrefix):
+		return name
 	case name != headName:
 		return w.prefix + name
 	case strings.HasPrefix(w.prefix, "language_model."):

@@ -29,6 +29,15 @@ func (m *Model) Miniature() *Model {
 			seen[kind], small.Steps = true, append(small.Steps, shrink(block, hidden)...)
 		}
 	}
+	if p := m.Predictor; p != nil {
+		small.Predictor = &Predictor{
+			EmbeddingNorm: *p.EmbeddingNorm.plain(hidden), HiddenNorm: *p.HiddenNorm.plain(hidden),
+			Join: p.Join.corner(hidden, 2*hidden), Norm: *p.Norm.plain(hidden),
+		}
+		for _, block := range blocksOf(p.Steps) {
+			small.Predictor.Steps = append(small.Predictor.Steps, shrink(block, hidden)...)
+		}
+	}
 	return small
 }
 
@@ -45,12 +54,14 @@ func kindOf(block []Step) string {
 }
 
 // Blocks cuts the steps after each one that adds to the residual.
-func (m *Model) Blocks() (blocks [][]Step) {
+func (m *Model) Blocks() [][]Step { return blocksOf(m.Steps) }
+
+func blocksOf(steps []Step) (blocks [][]Step) {
 	first := 0
-	for i, step := range m.Steps {
+	for i, step := range steps {
 		project, _ := step.(*Project)
 		if _, experts := step.(*Experts); experts || project != nil && project.Finish == Add {
-			blocks, first = append(blocks, m.Steps[first:i+1]), i+1
+			blocks, first = append(blocks, steps[first:i+1]), i+1
 		}
 	}
 	return blocks

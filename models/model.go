@@ -14,7 +14,9 @@ type Model struct {
 	Embedding *Matrix
 	Steps     []Step
 	Head      Head
-	Predictor *Predictor // nil if the checkpoint has none
+	Predictor *Predictor // nil if the checkpoint has none that can be used
+	// PredictorFault says why the predictor that the checkpoint has was left out.
+	PredictorFault error
 }
 
 // Hidden is the width of the residual.

@@ -1,5 +1,7 @@
 package models
 
+import "slices"
+
 // Predictor is a checkpoint's multi-token prediction (MTP) head, which guesses
 // the token after the next.
 //
@@ -22,4 +24,31 @@ func (p *Predictor) matrices() []*Matrix {
 		all = append(all, step.matrices()...)
 	}
 	return all
+}
+
+// A predictor's tensors, which have no part in the model's prefix.
+const (
+	predictorPrefix   = "mtp."
+	predictorLayer    = predictorPrefix + "layers.0."
+	joinName          = predictorPrefix + "fc.weight"
+	embeddingNormName = predictorPrefix + "pre_fc_norm_embedding.weight"
+	hiddenNormName    = predictorPrefix + "pre_fc_norm_hidden.weight"
+	predictorNormName = predictorPrefix + "norm.weight"
+)
+
+// predictor goes by the tensors that are there, since conversions drop them and keep the configuration's key.
+func (b builder) predictor() (*Predictor, error) {
+	telltales := []string{joinName, embeddingNormName, hiddenNormName, predictorNormName, predictorLayer + "self_attn.q_proj.weight"}
+	if !b.hybrid || !slices.ContainsFunc(telltales, b.has) {
+		return nil, nil
+	}
+	p := &Predictor{
+		EmbeddingNorm: *b.norm(embeddingNormName, b.hidden), HiddenNorm: *b.norm(hiddenNormName, b.hidden),
+		Join: b.matrix(joinName, b.hidden, 2*b.hidden), Norm: *b.norm(predictorNormName, b.hidden),
+	}
+	b.prefix = predictorLayer
+	if p.Steps = slices.Concat(b.attention(), b.networkOrExperts()); b.err != nil {
+		return nil, b.err
+	}
+	return p, nil
 }

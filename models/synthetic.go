@@ -42,13 +42,15 @@ func SyntheticEncodings() []string {
 // Synthetic makes a model of random weights at a published Qwen3.5 shape, such
 // as "9b", or at a shape for tests, in one of SyntheticEncodings. Those shapes are
 // "tiny", "tiny-moe" and "tiny-ragged", whose rows are an odd number of groups long.
+// A shape followed by "+mtp" has a Predictor.
 // GGUF's types with blocks of 256 come with a Q6_K head, as in real files.
 func Synthetic(shapeName, encoding string) (*Model, error) {
-	s, ok := shapes[strings.ToLower(shapeName)]
+	size, predictor := strings.CutSuffix(strings.ToLower(shapeName), "+mtp")
+	s, ok := shapes[size]
 	if !ok {
-		return nil, fmt.Errorf("unknown shape %q; the shapes are %s", shapeName, strings.Join(slices.Sorted(maps.Keys(shapes)), ", "))
+		return nil, fmt.Errorf("unknown shape %q; the shapes are %s, each also with +mtp after it", shapeName, strings.Join(slices.Sorted(maps.Keys(shapes)), ", "))
 	}
-	w := randomWeights{encoding: strings.ToLower(encoding), tied: s.tied, pools: pools{}}
+	w := randomWeights{encoding: strings.ToLower(encoding), tied: s.tied, predictor: predictor, pools: pools{}}
 	if !slices.Contains(SyntheticEncodings(), w.encoding) {
 		return nil, fmt.Errorf("unknown encoding %q; the encodings are %s", encoding, strings.Join(SyntheticEncodings(), ", "))
 	}
@@ -79,13 +81,14 @@ func Synthetic(shapeName, encoding string) (*Model, error) {
 
 // randomWeights serves each tensor as a window on a pool of random blocks, through the readers of real files.
 type randomWeights struct {
-	encoding string
-	tied     bool
-	pools    pools
+	encoding  string
+	tied      bool
+	predictor bool
+	pools     pools
 }
 
-func (randomWeights) has(name string) bool {
-	return strings.HasSuffix(name, routerName) || strings.Contains(name, stackedExperts)
+func (w randomWeights) has(name string) bool {
+	return strings.HasSuffix(name, routerName) || strings.Contains(name, stackedExperts) || w.predictor && name == joinName
 }
 
 func (randomWeights) gain(stored float32) float32      { return 1 + stored }

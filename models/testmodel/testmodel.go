@@ -58,6 +58,8 @@ type Golden struct {
 	Logprobs         []float32
 	RunnerUpIDs      []int32   `json:"runner_up_ids"`
 	RunnerUpLogprobs []float32 `json:"runner_up_logprobs"`
+	// MTPIDs[i] is the predictor's likeliest token after ReplyIDs[i], which is its guess at ReplyIDs[i+1].
+	MTPIDs []int32 `json:"mtp_ids"`
 }
 
 // EndOfTurn is the token that ends the trained model's replies.
