@@ -9,6 +9,10 @@ import (
 // ErrNoMemory says that a device has no room.
 var ErrNoMemory = errors.New("out of memory")
 
+// NoToken is the Token of an Output whose logits hold a NaN or an infinity. The output's
+// other fields mean nothing, and the other windows of its round are not affected.
+const NoToken int32 = -1
+
 // Checker holds a lane's callers to the contract, so that kernels may trust
 // every number in a window. A lane embeds one and keeps Sizes current.
 type Checker struct {
@@ -78,10 +82,8 @@ func (c *Checker) checkWindow(w *Window) error {
 	case slices.ContainsFunc(w.Tokens, c.unknownToken):
 		return fmt.Errorf("a token is outside the vocabulary of %d", c.Limits.Vocabulary)
 	}
-	for _, page := range w.Pages[:PagesFor(w.Position+rows)] {
-		if int(page) < 0 || int(page) >= c.Sizes[Pages] {
-			return c.CheckIndex(Pages, int(page))
-		}
+	if err := c.checkPages(w.Pages, w.Position+rows); err != nil {
+		return err
 	}
 	for i := range w.Rules {
 		if err := c.checkRule(&w.Rules[i]); err != nil {
@@ -94,6 +96,15 @@ func (c *Checker) checkWindow(w *Window) error {
 		}
 	}
 	return c.claim(w.Slot, w.Drafts)
+}
+
+func (c *Checker) checkPages(pages []int32, positions int) error {
+	for _, page := range pages[:PagesFor(positions)] {
+		if int(page) < 0 || int(page) >= c.Sizes[Pages] {
+			return c.CheckIndex(Pages, int(page))
+		}
+	}
+	return nil
 }
 
 func (c *Checker) claim(slot, drafts int) error {
