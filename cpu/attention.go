@@ -19,6 +19,7 @@ type attention struct {
 	queryNorm, keyNorm *norm
 	turns              *turns
 	offset, headHalves int
+	firstKey           int // the positions before it are stored, and get no weight
 	in, out            table
 }
 
@@ -50,11 +51,16 @@ func (a *attention) stored(w *window, position, kvHead int) (keys, values []uint
 	return head[:lanes.PageRows*a.Width], head[lanes.PageRows*a.Width:]
 }
 
-func (a *attention) run(r *round) {
-	a.in = r.passed
-	a.out = r.pass(a.OutputWidth())
+// store puts the rows' keys and values into their pages.
+func (a *attention) store() {
+	a.in = a.passed
 	a.cutIntoBlocks(kernels.Panel, a.Heads/a.KVHeads)
-	r.team.run((*storing)(a), len(r.queryBlocks))
+	a.team.run((*storing)(a), len(a.queryBlocks))
+}
+
+func (a *attention) run(r *round) {
+	a.store()
+	a.out = r.pass(a.OutputWidth())
 	// Heads that share keys go together, unless that leaves workers without a task.
 	for heads := min(a.Heads/a.KVHeads, queryRows); ; heads = pieces(heads, 2) {
 		if a.cutIntoBlocks(queryRows/heads, heads); len(r.queryBlocks) >= len(r.team.workers) || heads == 1 {
@@ -139,6 +145,7 @@ func (a *attention) do(w *worker, task int) {
 		for i := range rows {
 			x := scores.row(i, padded(count))
 			fill(x[min(len(x), max(0, position+i/b.heads+1-first)):], minusInfinity)
+			fill(x[:max(0, a.firstKey-first)], minusInfinity)
 			if peak := w.Max(x); peak > largest[i] {
 				fade := exp((largest[i] - peak) * scale)
 				w.Scale(results.row(i, a.Width), results.at(i, 0), fade)

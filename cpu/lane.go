@@ -25,12 +25,13 @@ type Options struct {
 	Kernels *kernels.Set // nil takes the fastest that the processor runs
 }
 
-// Lane implements lanes.Lane and lanes.BandwidthMeter.
+// Lane implements lanes.Lane, lanes.Guesser and lanes.BandwidthMeter.
 type Lane struct {
 	kernels *kernels.Set
 	check   lanes.Checker
 	mapped  mappings // the weights and the scratch memory
 	round   round
+	guesser guesser
 }
 
 // New returns a lane without a model.
@@ -68,6 +69,14 @@ func (l *Lane) Round(windows []lanes.Window) ([]lanes.Result, error) {
 	// The team may fill every processor, so let the last round's tokens be sent first.
 	runtime.Gosched()
 	return l.round.run(windows), nil
+}
+
+// Guess implements lanes.Guesser.
+func (l *Lane) Guess(guesses []lanes.Guess) ([][]int32, error) {
+	if err := l.check.CheckGuesses(guesses); err != nil {
+		return nil, err
+	}
+	return l.guesser.guess(guesses), nil
 }
 
 // Resize implements lanes.Lane.

@@ -78,7 +78,7 @@ func busyRound(t testing.TB, lane lanes.Lane, count, rows int) []lanes.Window {
 	return windows
 }
 
-var tinyShapes = []string{"tiny", "tiny-moe"}
+var tinyShapes = []string{"tiny", "tiny-moe+mtp"}
 
 func TestThreadsDoNotChangeTheBits(t *testing.T) {
 	for _, shape := range tinyShapes {

@@ -15,6 +15,7 @@ const (
 	maxWindows = 256
 	maxOutputs = 256
 	maxDrafts  = 256
+	maxGuesses = headRows
 )
 
 // builder turns a model's steps into the lane's, and adds up the memory that they need.
@@ -62,19 +63,32 @@ func (b *builder) step(source models.Step) (step, error) {
 	return nil, fmt.Errorf("the CPU lane cannot run a step of type %T", source)
 }
 
+func (b *builder) steps(sources []models.Step) (steps []step, err error) {
+	steps = make([]step, len(sources))
+	for i := 0; i < len(steps) && err == nil; i++ {
+		steps[i], err = b.step(sources[i])
+	}
+	return steps, err
+}
+
 // Load implements lanes.Lane.
 func (l *Lane) Load(m *models.Model) (lanes.Limits, error) {
 	r := &l.round
 	b := &builder{round: r, packer: packer{kernels: l.kernels, matrices: map[*models.Matrix]*matrix{}}}
 	r.embedding, r.hidden = b.add(m.Embedding), m.Hidden()
-	for _, source := range m.Steps {
-		s, err := b.step(source)
+	steps, err := b.steps(m.Steps)
+	if err != nil {
+		return lanes.Limits{}, err
+	}
+	head, guesses := newHead(&m.Head, b), 0
+	r.steps = append(steps, head)
+	if m.Predictor != nil {
+		p, err := newPredictor(m, b)
 		if err != nil {
 			return lanes.Limits{}, err
 		}
-		r.steps = append(r.steps, s)
+		r.steps, l.guesser, guesses = append(r.steps, p), guesser{predictor: p, head: head}, maxGuesses
 	}
-	r.steps = append(r.steps, newHead(&m.Head, b))
 
 	r.residual.stride = padded(r.hidden)
 	reserve(&b.scratch, &r.residual.floats, maxRows*r.residual.stride)
@@ -91,7 +105,7 @@ func (l *Lane) Load(m *models.Model) (lanes.Limits, error) {
 		return lanes.Limits{}, err
 	}
 	l.check.Limits = lanes.Limits{
-		Rows: maxRows, Windows: maxWindows, Outputs: maxOutputs, Drafts: maxDrafts, Vocabulary: m.Vocabulary(),
+		Rows: maxRows, Windows: maxWindows, Outputs: maxOutputs, Drafts: maxDrafts, Guesses: guesses, Vocabulary: m.Vocabulary(),
 		WeightBytes: int64(b.weights.size), Bytes: [2]int64{int64(b.bytes[lanes.Slots]), int64(b.bytes[lanes.Pages])},
 	}
 	return l.check.Limits, nil

@@ -42,14 +42,11 @@ type placedToken struct{ id, position int }
 const rowsToEmbed = 8
 
 func (r *round) run(windows []lanes.Window) []lanes.Result {
-	r.windows, r.tokens, r.drafts = r.windows[:0], r.tokens[:0], r.drafts[:0]
+	r.clearRows()
 	for i := range windows {
-		w := &windows[i]
-		r.windows = append(r.windows, window{w, len(r.tokens), r.recorded[w.Slot]})
-		for j, token := range w.Tokens {
-			r.tokens = append(r.tokens, placedToken{int(token), w.Position + j})
-		}
+		r.addRows(&windows[i])
 	}
+	r.drafts = r.drafts[:0]
 	clear(r.recorded)
 	for _, w := range r.windows {
 		r.recorded[w.Slot] = len(r.drafts)
@@ -57,7 +54,6 @@ func (r *round) run(windows []lanes.Window) []lanes.Result {
 			r.drafts = append(r.drafts, w.firstRow+j)
 		}
 	}
-	r.rows = len(r.tokens)
 	r.team.run(r, pieces(r.rows, rowsToEmbed))
 	for _, s := range r.steps {
 		s.run(r)
@@ -65,13 +61,31 @@ func (r *round) run(windows []lanes.Window) []lanes.Result {
 	return r.results
 }
 
+func (r *round) clearRows() { r.windows, r.tokens, r.rows = r.windows[:0], r.tokens[:0], 0 }
+
+func (r *round) addRows(w *lanes.Window) {
+	r.windows = append(r.windows, window{w, r.rows, r.recorded[w.Slot]})
+	for j, token := range w.Tokens {
+		r.tokens = append(r.tokens, placedToken{int(token), w.Position + j})
+	}
+	r.rows = len(r.tokens)
+}
+
 func (r *round) do(w *worker, task int) {
 	for row := task * rowsToEmbed; row < min((task+1)*rowsToEmbed, r.rows); row++ {
-		w.readRow(r.residual.row(row)[:r.hidden], r.embedding, r.tokens[row].id)
-		clear(r.residual.row(row)[r.hidden:])
-		for _, t := range r.turns {
-			t.set(row, r.tokens[row].position)
-		}
+		r.embed(w, row)
+		r.setTurns(row)
+	}
+}
+
+func (r *round) embed(w *worker, row int) {
+	w.readRow(r.residual.row(row)[:r.hidden], r.embedding, r.tokens[row].id)
+	clear(r.residual.row(row)[r.hidden:])
+}
+
+func (r *round) setTurns(row int) {
+	for _, t := range r.turns {
+		t.set(row, r.tokens[row].position)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"twofold/cpu"
 	"twofold/lanes"
+	"twofold/models"
 	"twofold/models/testmodel"
 )
 
@@ -19,6 +20,8 @@ type faulty struct {
 	before   func(w *lanes.Window)
 	after    func(w *lanes.Window, rows int, out *lanes.Output) // rows counts the whole round
 	exported func(pool lanes.Pool, bytes []byte)
+	guessing func(lane *faulty, g, first *lanes.Guess)
+	limits   lanes.Limits
 	noCopies bool // of pages
 	lenient  bool
 }
@@ -67,10 +70,12 @@ func lastBitIf(when func(w *lanes.Window, rows int) bool) faulty {
 	}}
 }
 
-var plantedFaults = []struct {
+type plantedFault struct {
 	rule, fault, complaint string
 	lane                   faulty
-}{
+}
+
+var plantedFaults = []plantedFault{
 	{"a row ignores its neighbours", "another rounding above 256 rows", "among 256 rows",
 		lastBitIf(func(_ *lanes.Window, rows int) bool { return rows > 256 })},
 	{"any cut of a prompt equals decoding", "another rounding across position 512", "in pieces of",
@@ -117,10 +122,13 @@ func wantComplaint(t *testing.T, want string, check func(Reporter)) {
 }
 
 func TestEveryRuleCatchesAPlantedFault(t *testing.T) {
-	model := testmodel.Open(t, testmodel.Path("random/hybrid-tied")).Model
-	for _, rule := range Rules {
+	plantFaults(t, testmodel.Open(t, testmodel.Path("random/hybrid-tied")).Model, Rules, plantedFaults)
+}
+
+func plantFaults(t *testing.T, model *models.Model, rules []Rule, faults []plantedFault) {
+	for _, rule := range rules {
 		planted := 0
-		for _, c := range plantedFaults {
+		for _, c := range faults {
 			if c.rule != rule.Name {
 				continue
 			}
@@ -128,6 +136,7 @@ func TestEveryRuleCatchesAPlantedFault(t *testing.T) {
 			t.Run(c.fault, func(t *testing.T) {
 				c.lane.Lane = cpu.New(cpu.Options{Threads: 1})
 				rig := NewRig(t, &c.lane, model)
+				c.lane.limits = rig.Limits
 				wantComplaint(t, c.complaint, func(r Reporter) { rule.Check(r, rig) })
 			})
 		}

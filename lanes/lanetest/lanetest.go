@@ -35,11 +35,6 @@ var Rules = []Rule{
 // TestLane checks accuracy against transformers, and every Rule on models of
 // several shapes and encodings.
 func TestLane(t *testing.T, open Opener) {
-	keepsRules := func(t *testing.T, rig *Rig, rules []Rule) {
-		for _, rule := range rules {
-			t.Run(rule.Name, func(t *testing.T) { rule.Check(t, rig) })
-		}
-	}
 	t.Run("goldens from safetensors", func(t *testing.T) {
 		rig := NewRig(t, open(t), testmodel.Open(t, testmodel.Folder()).Model)
 		checkGoldens(t, rig, exactWeights)
@@ -77,6 +72,7 @@ func TestLane(t *testing.T, open Opener) {
 	onSynthetic("tiny", []string{"q8_0", "q4_k", "q5_k", "q6_k"}, Rules[0])
 	onSynthetic("tiny-moe", []string{"q4_k", "nvfp4"}, Rules[0])
 	onSynthetic("tiny-ragged", models.SyntheticEncodings(), Rule{"every tiling gives the same bits", checkTilings})
+	t.Run("guesses", func(t *testing.T) { testGuesser(t, open) })
 	t.Run("goldens from other tools' files", func(t *testing.T) {
 		folder := os.Getenv("TWOFOLD_CONVERTED")
 		if folder == "" {
@@ -103,6 +99,12 @@ func TestLane(t *testing.T, open Opener) {
 			})
 		}
 	})
+}
+
+func keepsRules(t *testing.T, rig *Rig, rules []Rule) {
+	for _, rule := range rules {
+		t.Run(rule.Name, func(t *testing.T) { rule.Check(t, rig) })
+	}
 }
 
 func synthetic(t *testing.T, shape, encoding string) *models.Model {

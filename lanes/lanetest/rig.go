@@ -92,11 +92,28 @@ func (r *Rig) sequence(t Reporter) *sequence {
 	return &sequence{t: t, rig: r, slot: r.take(t, lanes.Slots)}
 }
 
-// window asks for the logits of every row, and moves the sequence past all but the drafts.
-func (s *sequence) window(tokens []int32, drafts int) lanes.Window {
-	for len(s.pages) < lanes.PagesFor(s.position+len(tokens)) {
+// cover takes pages for some more rows.
+func (s *sequence) cover(rows int) {
+	for len(s.pages) < lanes.PagesFor(s.position+rows) {
 		s.pages = append(s.pages, int32(s.rig.take(s.t, lanes.Pages)))
 	}
+}
+
+// fork copies a sequence that has no drafts to keep.
+func (s *sequence) fork() *sequence {
+	fork := s.rig.sequence(s.t)
+	fork.position = s.position
+	fork.cover(0)
+	must(s.t, s.rig.Lane.Copy(lanes.Slots, s.slot, fork.slot))
+	for i, page := range fork.pages {
+		must(s.t, s.rig.Lane.Copy(lanes.Pages, int(s.pages[i]), int(page)))
+	}
+	return fork
+}
+
+// window asks for the logits of every row, and moves the sequence past all but the drafts.
+func (s *sequence) window(tokens []int32, drafts int) lanes.Window {
+	s.cover(len(tokens))
 	w := lanes.Window{
 		Slot: s.slot, Pages: s.pages, Position: s.position, Tokens: tokens, Drafts: drafts, Keep: s.keep,
 		Outputs: len(tokens), Want: lanes.Want{Logits: true},

@@ -1,0 +1,140 @@
+package lanetest
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"twofold/lanes"
+	"twofold/models"
+	"twofold/models/testmodel"
+)
+
+// testGuesser checks a lane's guesses against torch, and every one of GuessRules.
+func testGuesser(t *testing.T, open Opener) {
+	load := func(t *testing.T, model *models.Model) *Rig {
+		rig := NewRig(t, open(t), model)
+		if _, ok := rig.Lane.(lanes.Guesser); !ok || rig.Limits.Guesses == 0 {
+			t.Skip("the lane loaded no predictor")
+		}
+		return rig
+	}
+	t.Run("goldens from safetensors", func(t *testing.T) {
+		checkGoldenGuesses(t, load(t, testmodel.Open(t, testmodel.Folder()).Model), testmodel.Goldens(t))
+	})
+	t.Run("goldens from GGUF", func(t *testing.T) {
+		checkGoldenGuesses(t, load(t, testmodel.Open(t, testmodel.GGUF()).Model), testmodel.Goldens(t)[1:3])
+	})
+	for _, kind := range []string{"dense", "experts"} {
+		t.Run(kind+" agrees with torch", func(t *testing.T) {
+			folder := testmodel.Path("predictors/" + kind)
+			checkChains(t, load(t, testmodel.Open(t, folder).Model), folder)
+		})
+	}
+	t.Run("tiny", func(t *testing.T) { keepsRules(t, load(t, synthetic(t, "tiny+mtp", "q4_k")), GuessRules) })
+	t.Run("tiny-moe", func(t *testing.T) { keepsRules(t, load(t, synthetic(t, "tiny-moe+mtp", "q4_k")), GuessRules[:1]) })
+}
+
+// guessAfter asks, greedily and of the whole vocabulary, what follows the sequence's next token.
+func (s *sequence) guessAfter(token int32, depth int) lanes.Guess {
+	s.cover(depth)
+	return lanes.Guess{Slot: s.slot, Pages: s.pages, Position: s.position, Token: token, Keep: s.keep, Depth: depth, Common: s.rig.Limits.Vocabulary}
+}
+
+// guess makes as few calls as the lane allows, and copies out their tokens.
+func (r *Rig) guess(t Reporter, guesses ...lanes.Guess) (chains [][]int32) {
+	t.Helper()
+	for some := range slices.Chunk(guesses, r.Limits.Guesses) {
+		got, err := r.Lane.(lanes.Guesser).Guess(some)
+		must(t, err)
+		if !slices.EqualFunc(got, some, func(chain []int32, g lanes.Guess) bool { return len(chain) == g.Depth }) {
+			t.Fatalf("the chains %v do not have the depths asked for", got)
+		}
+		for _, chain := range got {
+			chains = append(chains, slices.Clone(chain))
+		}
+	}
+	return chains
+}
+
+// feed is read without outputs.
+func (s *sequence) feed(tokens []int32, piece int) {
+	for part := range slices.Chunk(tokens, piece) {
+		s.rig.round(s.t, silent(s.window(part, 0)))
+	}
+}
+
+func silent(w lanes.Window) lanes.Window {
+	w.Outputs, w.Want = 0, lanes.Want{}
+	return w
+}
+
+func sameTokens(t Reporter, what string, got, want []int32) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Fatalf("%s: the guesses are %v, want %v", what, got, want)
+	}
+}
+
+// checkGoldenGuesses forces the golden replies side by side, and guesses after each of their tokens.
+func checkGoldenGuesses(t Reporter, r *Rig, goldens []testmodel.Golden) {
+	r.reset()
+	streams := make([]*sequence, len(goldens))
+	for i, g := range goldens {
+		streams[i] = r.sequence(t)
+		streams[i].feed(g.PromptIDs, r.Limits.Rows)
+	}
+	var ties, lostTies int
+	for step := 0; ; step++ {
+		var running []testmodel.Golden
+		var guesses []lanes.Guess
+		var windows []lanes.Window
+		for i, g := range goldens {
+			if step < len(g.MTPIDs) {
+				running, guesses = append(running, g), append(guesses, streams[i].guessAfter(g.ReplyIDs[step], 1))
+				windows = append(windows, silent(streams[i].window(g.ReplyIDs[step:][:1], 0)))
+			}
+		}
+		if len(running) == 0 {
+			break
+		}
+		for i, got := range r.guess(t, guesses...) {
+			g := running[i]
+			if !strings.HasPrefix(g.Name, "tell") {
+				sameTokens(t, fmt.Sprintf("%s, after token %d", g.Name, step), got, g.MTPIDs[step:][:1])
+			} else if ties++; got[0] != g.MTPIDs[step] {
+				lostTies++
+			}
+		}
+		r.round(t, windows...)
+	}
+	if t.Logf("%d of the stories' %d guesses differ", lostTies, ties); lostTies > ties/20 {
+		t.Fatalf("more than one in 20 of the stories' guesses differ")
+	}
+}
+
+// checkChains compares deep guesses with those of testdata/predictors/make.py, which end before a near tie.
+func checkChains(t Reporter, r *Rig, folder string) {
+	r.reset()
+	var oracle struct {
+		Tokens []int32
+		Chains [][]int32 // after the token at each position
+	}
+	text, err := os.ReadFile(filepath.Join(folder, "guesses.json"))
+	must(t, err)
+	must(t, json.Unmarshal(text, &oracle))
+	s := r.sequence(t)
+	for position, want := range oracle.Chains {
+		if len(want) > 0 {
+			s.feed(oracle.Tokens[s.position:position], position)
+			sameTokens(t, fmt.Sprintf("at %d", position), r.guess(t, s.guessAfter(oracle.Tokens[position], len(want)))[0], want)
+		}
+	}
+	if s.position == 0 {
+		t.Fatalf("%s holds no guesses", folder)
+	}
+}
