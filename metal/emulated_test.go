@@ -119,7 +119,7 @@ func TestAddressSpaces(t *testing.T) {
 		"const device half* keys":      "constant half* keys",
 		"inline device half* keyAt":    "inline threadgroup half* keyAt",
 		"const device float* gain":     "const thread float* gain",
-		"thread simdgroup_float8x8*":   "simdgroup_float8x8*",
+		"thread float2* sums":          "float2* sums",
 	} {
 		if emulator.CheckAddressSpaces(strings.Replace(modules[gpu.AttentionModule(64)].Source(), right, wrong, 1)) == nil {
 			t.Errorf("%q was accepted for %q", wrong, right)

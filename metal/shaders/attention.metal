@@ -108,22 +108,22 @@ struct Batch {
   // score multiplies a run of keys by the queries. Product j takes columns j and j + 4 of each lane's eight.
   void score(constant Attention& p, threadgroup Piece& piece, int firstKey, int endKey) const {
     const device half* keys = keyAt(p, *window, kvHead, firstKey) + 8 * t;
-    simdgroup_float8x8 sums[RunOctets];
+    float2 sums[RunOctets];
     for (int o = 0; 8 * o < pairs; o++) {
       const int pair = 8 * o + 2 * t;
       const device half* first = p.queries + ((window->firstRow + rowOf(pair)) * p.heads + headOf(pair)) * Width + 4 * g;
       const device half* second = p.queries + ((window->firstRow + rowOf(pair + 1)) * p.heads + headOf(pair + 1)) * Width + 4 * g;
-      UNROLL for (int k = 0; k < RunOctets; k++) sums[k] = fragment8x8(0.f, 0.f);
+      UNROLL for (int k = 0; k < RunOctets; k++) sums[k] = float2(0.f);
       for (int column = 0; column < Width; column += 32) {
         const float4 a = load4(first + column), b = load4(second + column);
         UNROLL for (int k = 0; k < RunOctets; k++) {
           const device half* key = keys + min(8 * k + g, endKey - 1 - firstKey) * Width + column;
           const float4 low = load4(key), high = load4(key + 4);
-          UNROLL for (int j = 0; j < 4; j++) simdgroup_multiply_accumulate(sums[k], fragment8x8(low[j], high[j]), fragment8x8(a[j], b[j]), sums[k]);
+          UNROLL for (int j = 0; j < 4; j++) sums[k] = multiplyAdd(float2{low[j], high[j]}, float2{a[j], b[j]}, sums[k]);
         }
       }
       UNROLL for (int k = 0; k < RunOctets; k++) {
-        const float2 scores = elementsOf(sums[k]) * (Log2E * rsqrt(float(Width)));
+        const float2 scores = sums[k] * (Log2E * rsqrt(float(Width)));
         piece.scores[pair][firstKey % PieceKeys + 8 * k + g] = scores.x;
         piece.scores[pair + 1][firstKey % PieceKeys + 8 * k + g] = scores.y;
       }
@@ -151,16 +151,16 @@ struct Batch {
   int firstColumn() const { return simdgroup * OwnColumns + 2 * Fragments * t; }
 
   // weigh adds up an octet's values. Those past the end are zeros, since zero times a stale NaN is NaN.
-  void weigh(constant Attention& p, threadgroup Piece& piece, int octet, int firstKey, int endKey, thread simdgroup_float8x8* sums) const {
-    UNROLL for (int f = 0; f < Fragments; f++) sums[f] = fragment8x8(0.f, 0.f);
+  void weigh(constant Attention& p, threadgroup Piece& piece, int octet, int firstKey, int endKey, thread float2* sums) const {
+    UNROLL for (int f = 0; f < Fragments; f++) sums[f] = float2(0.f);
     for (int key = firstKey; key < endKey; key += 8) {
       const threadgroup float* own = &piece.scores[8 * octet + g][key - firstKey + 2 * t];
-      const simdgroup_float8x8 weights = fragment8x8(own[0], own[1]);
+      const float2 weights = float2{own[0], own[1]};
       const device half* values = keyAt(p, *window, kvHead, key) + (PageRows + g) * Width + firstColumn();
       UNROLL for (int f = 0; f < Fragments; f += 2) {
         const float4 v = key + g < endKey ? load4(values + 2 * f) : float4(0.f);
-        simdgroup_multiply_accumulate(sums[f], weights, fragment8x8(v.x, v.y), sums[f]);
-        simdgroup_multiply_accumulate(sums[f + 1], weights, fragment8x8(v.z, v.w), sums[f + 1]);
+        sums[f] = multiplyAdd(weights, v.xy, sums[f]);
+        sums[f + 1] = multiplyAdd(weights, v.zw, sums[f + 1]);
       }
     }
   }
@@ -177,16 +177,16 @@ struct Batch {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       UNROLL for (int o = 0; o < Octets; o++) {
         if (8 * o >= pairs) continue;
-        simdgroup_float8x8 sums[Fragments];
+        float2 sums[Fragments];
         weigh(p, piece, o, key, end, sums);
         const int pair = 8 * o + g;
         const float2 softmax = piece.softmax[min(pair, pairs - 1)];
         if (!spread) {
           folds[o].next(softmax);
-          UNROLL for (int f = 0; f < Fragments; f++) totals[o][f] = folds[o].merged(totals[o][f], elementsOf(sums[f]));
+          UNROLL for (int f = 0; f < Fragments; f++) totals[o][f] = folds[o].merged(totals[o][f], sums[f]);
         } else if (pair < pairs) {
           device float* partial = partialAt(p, *window, rowOf(pair), key / PieceKeys, headOf(pair));
-          UNROLL for (int f = 0; f < Fragments; f++) store2(partial + firstColumn() + 2 * f, elementsOf(sums[f]));
+          UNROLL for (int f = 0; f < Fragments; f++) store2(partial + firstColumn() + 2 * f, sums[f]);
           if (firstColumn() == 0) store2(partial + Width, softmax);
         }
       }

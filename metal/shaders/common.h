@@ -43,11 +43,13 @@ inline void store4(device half* to, float4 x) { *reinterpret_cast<device half4*>
 inline int rowOfLane(uint lane) { return int((lane >> 2 & 4) | (lane >> 1 & 3)); }
 inline int pairOfLane(uint lane) { return int((lane >> 2 & 2) | (lane & 1)); }
 
-inline simdgroup_float8x8 fragment8x8(float first, float second) {
-  simdgroup_float8x8 m;
-  m.thread_elements()[0] = first;
-  m.thread_elements()[1] = second;
-  return m;
+// multiplyAdd is a * b + c for 8 by 8 matrices, each given as the lane's two elements. Sums are kept in that
+// form, because to the compiler a simdgroup matrix is 64 floats, and it may leave an array of them in memory.
+inline float2 multiplyAdd(float2 a, float2 b, float2 c) {
+  simdgroup_float8x8 left, right, before, after;
+  reinterpret_cast<thread float2&>(left.thread_elements()) = a;
+  reinterpret_cast<thread float2&>(right.thread_elements()) = b;
+  reinterpret_cast<thread float2&>(before.thread_elements()) = c;
+  simdgroup_multiply_accumulate(after, left, right, before);
+  return reinterpret_cast<thread float2&>(after.thread_elements());
 }
-
-inline float2 elementsOf(simdgroup_float8x8 m) { return float2{m.thread_elements()[0], m.thread_elements()[1]}; }

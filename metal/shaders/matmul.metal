@@ -75,7 +75,7 @@ inline void finish(constant Matmul& p, const device float* gains, int slice, int
 
 // Product is a simdgroup's sums for Tiles tiles and Octets times eight rows.
 template <int Tiles, int Octets> struct Product {
-  simdgroup_float8x8 sums[Tiles][2][Octets];
+  float2 sums[Tiles][2][Octets];
   uint inputs[Octets][2];  // where the lane's activations start, for its two rows of each octet
 
   // A sum does not mind which column is which if both operands agree. Product j
@@ -88,8 +88,8 @@ template <int Tiles, int Octets> struct Product {
         const float4 first = decoders[i / 2].weights(quad, i % 2), second = decoders[i / 2].weights(quad + 2, i % 2);
         UNROLL for (int j = 0; j < 4; j++) {
           UNROLL for (int o = 0; o < Octets; o++) {
-            thread simdgroup_float8x8& sum = sums[i / 2][i % 2][o];
-            simdgroup_multiply_accumulate(sum, fragment8x8(first[j], second[j]), fragment8x8(x[o][0][j], x[o][1][j]), sum);
+            thread float2& sum = sums[i / 2][i % 2][o];
+            sum = multiplyAdd(float2{first[j], second[j]}, float2{x[o][0][j], x[o][1][j]}, sum);
           }
         }
       }
@@ -110,7 +110,7 @@ template <int Tiles, int Octets> inline void multiply(constant Matmul& p, uint3 
     const int index = batch.first + min(firstRow + i / 2 * 8 + 2 * t + i % 2, batch.count - 1);
     const int row = rows[i / 2][i % 2] = p.routed.routing != nullptr ? p.routed.pairs[index] : index;
     product.inputs[i / 2][i % 2] = uint(p.routed.inputIsEachPair ? row : row % MostRows) * uint(blocks * BlockSteps * StepColumns) + uint(8 * g);
-    UNROLL for (int tile = 0; tile < Tiles; tile++) product.sums[tile][i % 2][i / 2] = fragment8x8(0.f, 0.f);
+    UNROLL for (int tile = 0; tile < Tiles; tile++) product.sums[tile][i % 2][i / 2] = float2(0.f);
   }
   const int endBlock = (slice + 1) * blocks / int(grid.z);
   for (int block = slice * blocks / int(grid.z); block < endBlock; block++) {
@@ -127,7 +127,7 @@ template <int Tiles, int Octets> inline void multiply(constant Matmul& p, uint3 
   const device float* gains = p.matrix.gains + batch.expertOffset / sizeof(float);
   UNROLL for (int i = 0; i < Tiles * Octets; i++) {
     const int tile = i / Octets, o = i % Octets, row = firstRow + 8 * o + 2 * t, output = (firstTile + tile) * TileRows + g;
-    const float2 first = elementsOf(product.sums[tile][0][o]), second = elementsOf(product.sums[tile][1][o]);
+    const float2 first = product.sums[tile][0][o], second = product.sums[tile][1][o];
     if (row < batch.count) finish(p, gains, slice, rows[o][0], output, float2{first.x, second.x});
     if (row + 1 < batch.count) finish(p, gains, slice, rows[o][1], output, float2{first.y, second.y});
   }
