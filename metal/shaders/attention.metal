@@ -13,7 +13,7 @@
 constant constexpr int Width = WIDTH, PieceKeys = 256, TaskPairs = 64, PrepareSimdgroups = 4;
 constant constexpr int Simdgroups = (Width < 128 ? 128 : Width) / Lanes;
 constant constexpr int Octets = 2, BatchPairs = 8 * Octets;
-constant constexpr int RunOctets = 4, RunKeys = 8 * RunOctets;  // scored at a time, and within one page
+constant constexpr int RunOctets = 4, RunKeys = 8 * RunOctets;  // read at a time, and within one page
 constant constexpr int OwnColumns = Width / Simdgroups, Fragments = OwnColumns / 8;
 
 struct Attention {
@@ -153,14 +153,19 @@ struct Batch {
   // weigh adds up an octet's values. Those past the end are zeros, since zero times a stale NaN is NaN.
   void weigh(constant Attention& p, threadgroup Piece& piece, int octet, int firstKey, int endKey, thread float2* sums) const {
     UNROLL for (int f = 0; f < Fragments; f++) sums[f] = float2(0.f);
-    for (int key = firstKey; key < endKey; key += 8) {
+    for (int key = firstKey; key < endKey; key += RunKeys) {
       const threadgroup float* own = &piece.scores[8 * octet + g][key - firstKey + 2 * t];
-      const float2 weights = float2{own[0], own[1]};
       const device half* values = keyAt(p, *window, kvHead, key) + (PageRows + g) * Width + firstColumn();
-      UNROLL for (int f = 0; f < Fragments; f += 2) {
-        const float4 v = key + g < endKey ? load4(values + 2 * f) : float4(0.f);
-        sums[f] = multiplyAdd(weights, v.xy, sums[f]);
-        sums[f + 1] = multiplyAdd(weights, v.zw, sums[f + 1]);
+      float4 run[RunOctets][Fragments / 2];  // all asked for before the first is awaited
+      UNROLL for (int k = 0; k < RunOctets; k++) {
+        UNROLL for (int f = 0; f < Fragments; f += 2) run[k][f / 2] = key + 8 * k + g < endKey ? load4(values + 8 * k * Width + 2 * f) : float4(0.f);
+      }
+      UNROLL for (int k = 0; k < RunOctets; k++) {
+        const float2 weights = float2{own[8 * k], own[8 * k + 1]};
+        UNROLL for (int f = 0; f < Fragments; f += 2) {
+          sums[f] = multiplyAdd(weights, run[k][f / 2].xy, sums[f]);
+          sums[f + 1] = multiplyAdd(weights, run[k][f / 2].zw, sums[f + 1]);
+        }
       }
     }
   }

@@ -112,15 +112,17 @@ template <int Tiles, int Octets> inline void multiply(constant Matmul& p, uint3 
     product.inputs[i / 2][i % 2] = uint(p.routed.inputIsEachPair ? row : row % MostRows) * uint(blocks * BlockSteps * StepColumns) + uint(8 * g);
     UNROLL for (int tile = 0; tile < Tiles; tile++) product.sums[tile][i % 2][i / 2] = float2(0.f);
   }
+  // With few rows a simdgroup mostly waits for memory, so it asks for up to 2 KB of codes at a time.
+  constexpr int Ahead = Tiles > 1 || Bits > 8 ? 1 : Bits > 4 ? 2 : BlockSteps;
   const int endBlock = (slice + 1) * blocks / int(grid.z);
   for (int block = slice * blocks / int(grid.z); block < endBlock; block++) {
-    for (int step = 0; step < BlockSteps; step++) {
-      Decoder decoders[Tiles];
+    for (int step = 0; step < BlockSteps; step += Ahead) {
+      Decoder decoders[Ahead][Tiles];
       UNROLL for (int tile = 0; tile < Tiles; tile++) {
         const ulong index = ulong(min(firstTile + tile, p.matrix.tileCount - 1) * blocks + block);
-        decoders[tile].load(p.matrix.tiles + batch.expertOffset + index * BlockBytes, step, 4 * g + t, p.matrix.minusZero[0]);
+        UNROLL for (int i = 0; i < Ahead; i++) decoders[i][tile].load(p.matrix.tiles + batch.expertOffset + index * BlockBytes, step + i, 4 * g + t, p.matrix.minusZero[0]);
       }
-      product.addStep(decoders, p.in + (block * BlockSteps + step) * StepColumns);
+      UNROLL for (int i = 0; i < Ahead; i++) product.addStep(decoders[i], p.in + (block * BlockSteps + step + i) * StepColumns);
     }
   }
 
