@@ -2,74 +2,34 @@ package metal
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"twofold/lanes/gpu"
 	"twofold/metal/mtl"
-	"twofold/metal/shaders"
 )
 
-// kernel is the dispatches of one launch, without their arguments. Only the first has the launch's grid.
-type kernel []mtl.Dispatch
-
-func (d *device) Kernel(module, name string, threads int) (gpu.Kernel, error) {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	first, err := d.prepare(module, name, threads)
-	if sequel := shaders.Sequels[name]; sequel != "" && err == nil {
-		second, err := d.prepare(module, sequel, mtl.SimdgroupThreads)
-		return kernel{first, second}, err
-	}
-	return kernel{first}, err
+// work is dispatches that run in order.
+type work struct {
+	dispatches []mtl.Dispatch
+	brief      bool // enough for one command buffer, on any chip
 }
 
-func (d *device) Matmuls(layout gpu.Layout) (all []gpu.Matmul, err error) {
-	for _, t := range shaders.Tilings {
-		k, err := d.Kernel(layout.Module(), t.Kernel, t.Threads)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, gpu.Matmul{Kernel: k, Tiles: t.Tiles})
-	}
-	return all, nil
-}
-
-// prepare compiles a module and a kernel the first time that each is needed.
-func (d *device) prepare(module, name string, threads int) (_ mtl.Dispatch, err error) {
-	library, ok := d.libraries[module]
-	if !ok {
-		if library, err = d.metal.Compile(shaders.Modules()[module].Source()); err != nil {
-			return mtl.Dispatch{}, fmt.Errorf("compiling the kernel %s of %s: %w", name, module, err)
-		}
-		d.libraries[module] = library
-	}
-	pipeline, ok := d.pipelines[[2]string{module, name}]
-	if !ok {
-		if pipeline, err = d.metal.NewPipeline(library, name); err != nil {
-			return mtl.Dispatch{}, fmt.Errorf("preparing the kernel %s of %s: %w", name, module, err)
-		}
-		d.pipelines[[2]string{module, name}] = pipeline
-	}
-	if threads > pipeline.MostThreads {
-		return mtl.Dispatch{}, fmt.Errorf("the kernel %s of %s needs %d threads, and this GPU gives it %d", name, module, threads, pipeline.MostThreads)
-	}
-	return mtl.Dispatch{Pipeline: pipeline, ThreadgroupBytes: shaders.ThreadgroupBytes[name], Threadgroups: [3]int{1, 1, 1}, Threads: threads}, nil
-}
-
-func dispatches(launches ...gpu.Launch) (all []mtl.Dispatch) {
+func workOf(launches ...gpu.Launch) work {
+	w := work{brief: !slices.ContainsFunc(launches, func(l gpu.Launch) bool { return !l.Brief })}
 	for _, l := range launches {
 		for i, dispatch := range l.Kernel.(kernel) {
 			if dispatch.Arguments = l.Arguments; i == 0 {
 				dispatch.Threadgroups = l.Grid
 			}
-			all = append(all, dispatch)
+			w.dispatches = append(w.dispatches, dispatch)
 		}
 	}
-	return all
+	return w
 }
 
 func (d *device) Run(launches []gpu.Launch) error {
-	_, err := d.run(dispatches(launches...))
+	_, err := d.run(workOf(launches...))
 	return err
 }
 
@@ -80,12 +40,29 @@ const (
 	warmFor   = 3 * time.Minute
 )
 
-func (d *device) run(all []mtl.Dispatch) (time.Duration, error) {
+// macOS kills a command buffer that keeps the display waiting, and a round of a
+// prompt can take half a minute. So long work is cut by the pace seen so far.
+const (
+	commandTime     = 200 * time.Millisecond
+	firstDispatches = 16
+	mostGrowth      = 4 // since a few dispatches say little about the next
+)
+
+func (d *device) run(w work) (onGPU time.Duration, err error) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	onGPU, err := d.metal.Run(all)
-	if err != nil {
-		return 0, fmt.Errorf("running on the GPU: %w", err)
+	count := firstDispatches
+	if w.brief {
+		count = len(w.dispatches)
+	}
+	for left := w.dispatches; len(left) > 0; {
+		count = min(count, len(left))
+		took, err := d.metal.Run(left[:count])
+		if err != nil {
+			return 0, fmt.Errorf("running on the GPU: %w", err)
+		}
+		onGPU, left = onGPU+took, left[count:]
+		count = max(1, count*int(commandTime)/int(max(took, commandTime/mostGrowth)))
 	}
 	if d.lastRun = time.Now(); d.heartbeat == nil {
 		d.heartbeat = time.AfterFunc(beatEvery, d.beat)
@@ -113,25 +90,25 @@ func (d *device) beat() {
 
 // program implements gpu.Program. A command buffer runs only once, so each run encodes its own.
 type program struct {
-	device   *device
-	commands [][]mtl.Dispatch // one command buffer, or if timed one for each launch
-	steps    []string         // if timed
+	device *device
+	parts  []work   // one, or if timed one for each launch
+	steps  []string // if timed
 }
 
 func (d *device) Record(launches []gpu.Launch, timed bool) (gpu.Program, error) {
 	if !timed {
-		return &program{device: d, commands: [][]mtl.Dispatch{dispatches(launches...)}}, nil
+		return &program{device: d, parts: []work{workOf(launches...)}}, nil
 	}
 	p := &program{device: d}
 	for _, l := range launches {
-		p.commands, p.steps = append(p.commands, dispatches(l)), append(p.steps, l.Step)
+		p.parts, p.steps = append(p.parts, workOf(l)), append(p.steps, l.Step)
 	}
 	return p, nil
 }
 
 func (p *program) Run(times map[string]time.Duration) error {
-	for i, command := range p.commands {
-		onGPU, err := p.device.run(command)
+	for i, part := range p.parts {
+		onGPU, err := p.device.run(part)
 		if err != nil {
 			return err
 		}

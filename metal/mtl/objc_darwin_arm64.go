@@ -13,6 +13,13 @@ import (
 var messageSend, copyAllDevices uintptr
 
 var loadFrameworks = sync.OnceValue(func() error {
+	// With this, the driver gives a kernel longer to yield to the display before it kills it. llama.cpp sets it too.
+	setenv, err := purego.Dlsym(purego.RTLD_DEFAULT, "setenv")
+	if err != nil {
+		return err
+	}
+	const unlessSet = 0
+	purego.SyscallN(setenv, uintptr(cString("AGX_RELAX_CDM_CTXSTORE_TIMEOUT")), uintptr(cString("1")), unlessSet)
 	// Without CoreGraphics, a program that has no windows may be given no device.
 	for _, name := range []string{"Foundation", "CoreGraphics", "Metal"} {
 		if _, err := purego.Dlopen("/System/Library/Frameworks/"+name+".framework/"+name, purego.RTLD_NOW|purego.RTLD_GLOBAL); err != nil {
@@ -64,8 +71,10 @@ func pooled() (drain func()) {
 	}
 }
 
+func cString(text string) unsafe.Pointer { return unsafe.Pointer(&append([]byte(text), 0)[0]) }
+
 func toString(text string) object {
-	return send(class("NSString"), "stringWithUTF8String:", uintptr(unsafe.Pointer(&append([]byte(text), 0)[0])))
+	return send(class("NSString"), "stringWithUTF8String:", uintptr(cString(text)))
 }
 
 func fromString(text object) string { return property[string](text, "UTF8String") }

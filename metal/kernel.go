@@ -1,0 +1,56 @@
+package metal
+
+import (
+	"fmt"
+
+	"twofold/lanes/gpu"
+	"twofold/metal/mtl"
+	"twofold/metal/shaders"
+)
+
+// kernel is the dispatches of one launch, without their arguments. Only the first has the launch's grid.
+type kernel []mtl.Dispatch
+
+func (d *device) Kernel(module, name string, threads int) (gpu.Kernel, error) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	first, err := d.prepare(module, name, threads)
+	if sequel := shaders.Sequels[name]; sequel != "" && err == nil {
+		second, err := d.prepare(module, sequel, mtl.SimdgroupThreads)
+		return kernel{first, second}, err
+	}
+	return kernel{first}, err
+}
+
+func (d *device) Matmuls(layout gpu.Layout) (all []gpu.Matmul, err error) {
+	for _, t := range shaders.Tilings {
+		k, err := d.Kernel(layout.Module(), t.Kernel, t.Threads)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, gpu.Matmul{Kernel: k, Tiles: t.Tiles})
+	}
+	return all, nil
+}
+
+// prepare compiles a module and a kernel the first time that each is needed.
+func (d *device) prepare(module, name string, threads int) (_ mtl.Dispatch, err error) {
+	library, ok := d.libraries[module]
+	if !ok {
+		if library, err = d.metal.Compile(shaders.Modules()[module].Source()); err != nil {
+			return mtl.Dispatch{}, fmt.Errorf("compiling the kernel %s of %s: %w", name, module, err)
+		}
+		d.libraries[module] = library
+	}
+	pipeline, ok := d.pipelines[[2]string{module, name}]
+	if !ok {
+		if pipeline, err = d.metal.NewPipeline(library, name); err != nil {
+			return mtl.Dispatch{}, fmt.Errorf("preparing the kernel %s of %s: %w", name, module, err)
+		}
+		d.pipelines[[2]string{module, name}] = pipeline
+	}
+	if threads > pipeline.MostThreads {
+		return mtl.Dispatch{}, fmt.Errorf("the kernel %s of %s needs %d threads, and this GPU gives it %d", name, module, threads, pipeline.MostThreads)
+	}
+	return mtl.Dispatch{Pipeline: pipeline, ThreadgroupBytes: shaders.ThreadgroupBytes[name], Threadgroups: [3]int{1, 1, 1}, Threads: threads}, nil
+}
