@@ -19,5 +19,5 @@ go test -tags metal -timeout 30m ./metal/... -run "$first" &
 other=$!
 status=0
 go test -tags metal -timeout 30m ./metal/... -skip "$first" || status=1
-go test -tags metal ./daemon/worker -run EmulatedShaders || status=1
+go test -tags metal ./daemon/worker -run 'EmulatedShaders|ACrashAtLoad' || status=1
 wait $other && exit $status

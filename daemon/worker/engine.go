@@ -37,6 +37,8 @@ type Spec struct {
 	CacheBytes  int64
 }
 
+func (s Spec) anyLane() bool { return s.Lane == "" || s.Lane == "auto" }
+
 // Info describes a loaded model.
 type Info struct {
 	Family       string
@@ -130,7 +132,7 @@ func (s Spec) tokenBytes() ([][]byte, error) {
 
 // loadLane falls back from the GPU to the CPU, unless unloading another model would make room on the GPU.
 func (e *Engine) loadLane(spec Spec, model *models.Model, claim func(ledger.Claim) ledger.Answer) error {
-	auto := spec.Lane == "" || spec.Lane == "auto"
+	auto := spec.anyLane()
 	switch {
 	case gpuLane != "" && (auto || spec.Lane == gpuLane):
 		lane, err := openGPU(spec)

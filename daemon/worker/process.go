@@ -10,6 +10,7 @@ import (
 	"log"
 	"os/exec"
 	"sync"
+	"syscall"
 	"time"
 
 	"twofold/daemon/ledger"
@@ -38,8 +39,24 @@ type Process struct {
 	receivers map[uint64]func(report)
 }
 
+// errCrashed comes with ErrDied if a worker ended while it loaded, and nobody killed it.
+var errCrashed = errors.New("it crashed while loading")
+
 // Start runs this program again as a worker, and waits until it has loaded the model.
+// A GPU's driver can end a process instead of giving an error, so that too leads to the CPU.
 func Start(ctx context.Context, spec Spec) (*Process, error) {
+	p, err := start(ctx, spec)
+	if gpuLane == "" || !spec.anyLane() || !errors.Is(err, errCrashed) {
+		return p, err
+	}
+	spec.Lane = "cpu"
+	if p, err = start(ctx, spec); err == nil {
+		p.Info.Fallback = "the worker crashed while it loaded the model on the GPU; the log has its last words"
+	}
+	return p, err
+}
+
+func start(ctx context.Context, spec Spec) (*Process, error) {
 	self, err := program.Path()
 	if err != nil {
 		return nil, err
@@ -70,6 +87,9 @@ func Start(ctx context.Context, spec Spec) (*Process, error) {
 		err = context.Cause(ctx)
 	}
 	p.Close()
+	if status, ok := p.command.ProcessState.Sys().(syscall.WaitStatus); ok && errors.Is(err, ErrDied) && status.Signal() != syscall.SIGKILL {
+		err = fmt.Errorf("%w: %w", err, errCrashed)
+	}
 	return nil, err
 }
 
