@@ -121,7 +121,9 @@ func checkGPU(settings config.Config) finding {
 	}
 	report := note
 	setIf(lane != "auto" || noNVIDIA == nil, &report, fault)
-	return report("gpu", err.Error(), `Install or update the GPU's driver until nvidia-smi works. With no GPU, set engine.lane = "cpu".`)
+	remedy := "Install or update the GPU's driver until nvidia-smi works."
+	setIf(worker.GPULane == "metal", &remedy, "Metal needs an M1 or later and macOS 15 or later, outside a virtual machine.")
+	return report("gpu", err.Error(), remedy+` With no GPU, set engine.lane = "cpu".`)
 }
 
 func checkMemory(settings config.Config) finding {
