@@ -85,7 +85,7 @@ func TestTheEmulatorCatchesPlantedFaults(t *testing.T) {
 		"a sum that some lanes miss": {planted{right: "squares = simd_sum(squares);", wrong: "if (lane > 0) squares = simd_sum(squares);"}, "addAndNorm: a simdgroup diverged"},
 		"a read past a buffer":       {planted{right: "scale * load4(p.gain + column)", wrong: "scale * load4(p.gain + column + 4)"}, "addAndNorm: an access at"},
 		"a read past group memory":   {planted{right: "squaresOfGroups[lane]", wrong: "squaresOfGroups[lane + 1]"}, "addAndNorm: an access at"},
-		"a misaligned read":          {planted{right: "load4(p.residual + from + column)", wrong: "load4(p.residual + from + column + 1)"}, "addAndNorm: a misaligned access"},
+		"a misaligned read":          {planted{right: "load4(p.source + from + column)", wrong: "load4(p.source + from + column + 1)"}, "addAndNorm: a misaligned access"},
 		"an absent buffer":           {planted{notResident: true}, "not resident"},
 		"too many threads":           {planted{onDispatch: func(d *mtl.Dispatch) { d.Threads = 2048 }}, "2048 threads"},
 		"too much group memory":      {planted{onDispatch: func(d *mtl.Dispatch) { d.ThreadgroupBytes = 33 << 10 }}, "threadgroup memory"},

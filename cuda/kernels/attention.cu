@@ -24,6 +24,7 @@ struct Attention {
   int inStride, outStride;
   int pageOffset;  // to [key-value head][keys, values][position][Width]
   int heads, kvHeads, gated, rotated;
+  int skipsFirstKey;  // as the predictor does
   float rotaryScale, epsilon;
 
   DEVICE int queryStride() const { return gated ? 2 * Width : Width; }
@@ -110,7 +111,7 @@ struct Piece {
   float sums[WarpColumns / 8][4] = {};
 
   // visible is, for each of the lane's pairs, the last key of the tile that it may see.
-  DEVICE void attend(const uint32_t (&query)[Width / 16][4], uint32_t stage, int firstColumn, const int (&visible)[2]) {
+  DEVICE void attend(const uint32_t (&query)[Width / 16][4], uint32_t stage, int firstColumn, const int (&visible)[2], bool skipsFirst) {
     float scores[TileKeys / 8][4] = {};
     uint32_t b[4];
 #pragma unroll
@@ -121,6 +122,7 @@ struct Piece {
         mma(scores[n], query[2 * k], b[0], b[1]);
         mma(scores[n], query[2 * k + 1], b[2], b[3]);
       }
+    if (skipsFirst && lane() % 4 == 0) scores[0][0] = scores[0][2] = MINUS_INFINITY;
     uint32_t weights[TileKeys / 16][4];
 #pragma unroll
     for (int pair = 0; pair < 2; pair++) soften(pair, scores, visible[pair], weights);
@@ -204,7 +206,7 @@ DEVICE void runTask(const Attention& p, const AttentionTask task, int kvHead, ui
       awaitCopies<Stages - 2>();
       __syncthreads();
       copyTile(p, w, kvHead, key + (Stages - 1) * TileKeys, task.endKey, shared + (buffer + Stages - 1) % Stages * StageBytes);
-      if (key < warpEnd) piece.attend(query, shared + buffer * StageBytes, firstColumn, {positions[0] - key, positions[1] - key});
+      if (key < warpEnd) piece.attend(query, shared + buffer * StageBytes, firstColumn, {positions[0] - key, positions[1] - key}, p.skipsFirstKey && key == 0);
     }
 #pragma unroll
     for (int i = 0; i < 2; i++) {

@@ -52,18 +52,19 @@ type Module struct {
 // Modules lists every module.
 func Modules() []Module {
 	var all []Module
-	for _, name := range []string{"norm", "deltanet", "route", "sample", "bandwidth"} {
+	for _, name := range []string{"norm", "deltanet", "route", "sample", "pair", "bandwidth"} {
 		all = append(all, Module{Name: name, File: name + ".cu"})
 	}
 	for _, width := range gpu.HeadWidths {
 		all = append(all, Module{gpu.AttentionModule(width), "attention.cu", fmt.Sprintln("#define WIDTH", width)})
 	}
 	for _, l := range gpu.Layouts {
-		prelude := fmt.Sprintf("#define DECODER Decoder<%d, Codes::%s, Scales::%s, %d, %t>\n#define TILINGS", l.Bits, l.Codes, l.Scales, l.Group, l.Offsets)
+		decoder := fmt.Sprintf("#define DECODER Decoder<%d, Codes::%s, Scales::%s, %d, %t>\n", l.Bits, l.Codes, l.Scales, l.Group, l.Offsets)
+		prelude := decoder + "#define TILINGS"
 		for _, t := range Tilings(l) {
 			prelude += fmt.Sprintf(" TILING(%s, %d, %d, %d, %d, %d)", t.Kernel(), t.Resident, t.WarpTiles, t.Rows, t.StageSteps, t.Stages)
 		}
-		all = append(all, Module{l.Module(), "matmul.cu", prelude + "\n"})
+		all = append(all, Module{l.Module(), "matmul.cu", prelude + "\n"}, Module{gpu.OwnModule(l), "own.cu", decoder})
 	}
 	return all
 }

@@ -6,6 +6,7 @@ constexpr int Threads = 512, MostQuads = 4;
 
 struct Norm {
   const Table* table;
+  const float* source;  // the residual, unless this is its first norm
   float* residual;
   const float* slices;
   const float* gain;  // zero past the model's width
@@ -29,7 +30,7 @@ KERNEL __launch_bounds__(Threads) addAndNorm(const __grid_constant__ Norm p) {
   forEachQuad([&](int i, int column) { gain[i] = load4(p.gain + column); });
   awaitEarlierKernels();
 
-  forEachQuad([&](int i, int column) { x[i] = load4(p.residual + from + column); });
+  forEachQuad([&](int i, int column) { x[i] = load4(p.source + from + column); });
   // Four slices are in flight at once, since a decode round only waits for them.
   for (int first = 0; first < p.sliceCount; first += 4) {
     float4 parts[MostQuads][4];

@@ -3,6 +3,9 @@
 // The whole chip first finds the largest logit of each segment of a row. Then
 // one block a row searches only the segments that can matter. Its sums are
 // integers, so the order in which threads meet the tokens changes nothing.
+//
+// A guess has logits for only the first tokens of the vocabulary, and after them
+// for the tokens that its output names. All else takes a logit's place for its token.
 #include "table.cuh"
 
 constexpr int SegmentTokens = 256, Threads = 1024;  // a thread for each segment
@@ -13,9 +16,11 @@ struct Sample {
   const Table* table;
   float* logits;
   float2* segments;  // the largest logit, and the mass relative to it
+  Row* nextRows;     // if set, gets the tokens too
   int vocabulary, stride;
 
   DEVICE int segmentCount() const { return (vocabulary + SegmentTokens - 1) / SegmentTokens; }
+  DEVICE int idOf(const Output& o, int token) const { return token < vocabulary ? token : o.named[token - vocabulary]; }
 };
 
 KERNEL summariseLogits(const __grid_constant__ Sample p) {
@@ -141,7 +146,7 @@ struct Search {
   }
 };
 
-DEVICE int choose(Search& search, const Output& o) {
+DEVICE int choose(const Sample& p, Search& search, const Output& o) {
   const float largest = largestOfBlock(search.ownLargest);
   if (o.temperature == 0) {
     search.raiseFloor(largest);
@@ -162,7 +167,7 @@ DEVICE int choose(Search& search, const Output& o) {
   if (o.minP > 0) search.raiseFloor(fmaxf(search.floor, fmaf(logf(o.minP), o.temperature, largest)));
   // If the winner lies outside the nucleus, so does every logit up to its own, and the search goes on above it.
   for (;;) {
-    const uint64_t winner = search.best([&](int token, float logit) { return rank(scaled(logit) + gumbel(o.noiseKey, token), token); });
+    const uint64_t winner = search.best([&](int token, float logit) { return rank(scaled(logit) + gumbel(o.noiseKey, p.idOf(o, token)), token); });
     if (!nucleus || !winner || search.logits[tokenOf(winner)] >= largest) return tokenOf(winner);
     search.raiseFloor(nextafterf(search.logits[tokenOf(winner)], -MINUS_INFINITY));
     if (double(search.sum(mass)) < limit) return tokenOf(winner);
@@ -204,10 +209,12 @@ KERNEL __launch_bounds__(Threads, 1) draw(const __grid_constant__ Sample p) {
   }
   __syncthreads();
   search.mask = o.mask, search.tokens = o.tokens;
-  search.refresh(o.mask || o.penaltyCount ? 0 : o.tokens / SegmentTokens);
-  const int token = choose(search, o);
+  search.refresh(o.mask || o.penaltyCount ? 0 : min(o.tokens, p.vocabulary) / SegmentTokens);
+  const int token = choose(p, search, o);
   __syncthreads();
   for (int i = threadIdx.x; i < o.penaltyCount; i += Threads) logits[o.penalties[i].token] = o.penalties[i].bias;
   __syncthreads();
-  if (threadIdx.x == 0) drawn.chosen = {token, logits[token] - normaliser};
+  if (threadIdx.x > 0) return;
+  drawn.chosen = {p.idOf(o, token), logits[token] - normaliser};
+  if (p.nextRows) p.nextRows[blockIdx.x].token = p.idOf(o, token);
 }

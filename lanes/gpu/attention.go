@@ -30,12 +30,14 @@ type attentionArguments struct {
 	queryGain, keyGain, frequencies   Address
 	inStride, outStride, pageOffset   int32
 	heads, kvHeads, gated, rotated    int32
+	skipsFirstKey                     int32
 	rotaryScale, epsilon              float32
 }
 
 type attention struct {
 	prepare, attend, merge Kernel
 	arguments              attentionArguments
+	queryWidth             int // of the input before its keys
 }
 
 func (b *loader) attend(a *models.Attention) {
@@ -49,9 +51,10 @@ func (b *loader) attend(a *models.Attention) {
 	b.attention = planner
 	module, pages := AttentionModule(a.Width), &b.pools[lanes.Pages]
 	s := &attention{
-		prepare: b.kernel(module, "attentionPrepare", 32*prepareWarps),
-		attend:  b.kernel(module, "attention", max(a.Width, 128)),
-		merge:   b.kernel(module, "attentionMerge", a.Width/2),
+		prepare:    b.kernel(module, "attentionPrepare", 32*prepareWarps),
+		attend:     b.kernel(module, "attention", max(a.Width, 128)),
+		merge:      b.kernel(module, "attentionMerge", a.Width/2),
+		queryWidth: a.Heads * a.QueryStride(),
 		arguments: attentionArguments{
 			in: b.passed, queries: b.rows("queries", 2*a.OutputWidth()), partials: b.shared("partials", partialBytes),
 			out: b.halves("mixed", a.OutputWidth()), frequencies: b.floats(a.Rotary.Frequencies),
@@ -71,11 +74,29 @@ func (a *attention) enqueue(q *queue, t *table) {
 	arguments, heads, kvHeads := a.arguments, int(a.arguments.heads), int(a.arguments.kvHeads)
 	arguments.table, q.step = t.device, "attention prepare"
 	launch(q, a.prepare, Grid{ceilDiv(heads+2*kvHeads, prepareWarps), q.rows}, arguments)
+	if heads == 0 {
+		return
+	}
 	q.step = "attention"
 	// A recorded launch cannot know the number of tasks, so its blocks take turns at them.
 	launch(q, a.attend, Grid{max(q.tasks*kvHeads, q.processors)}, arguments)
 	q.step = "attention merge"
 	launch(q, a.merge, Grid{heads, q.rows}, arguments)
+}
+
+// keysOnly is the step without its queries, so that it only stores keys and values, after as much of its projection as they need.
+func (a attention) keysOnly(projection []step) (steps []step) {
+	keys := a.arguments.in.plus(4 * a.queryWidth)
+	for _, s := range projection {
+		m, ok := s.(*matmul)
+		if !ok {
+			steps = append(steps, s)
+		} else if first, end := max(int(int64(keys-m.arguments.out)/4), 0), int(m.arguments.matrix.outputs); first < end {
+			steps = append(steps, m.between(first, end))
+		}
+	}
+	a.arguments.in, a.arguments.heads = keys, 0
+	return append(steps, &a)
 }
 
 // attentionPlanner shares out a round's attention, the same way for every layer.

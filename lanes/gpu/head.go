@@ -16,8 +16,8 @@ const (
 
 // sampleArguments mirrors Sample in the sample kernels.
 type sampleArguments struct {
-	table, logits, segments Address
-	vocabulary, stride      int32
+	table, logits, segments, nextRows Address
+	vocabulary, stride                int32
 }
 
 // head turns the rows that have outputs into logits, and draws their tokens.
@@ -27,6 +27,7 @@ type head struct {
 	summarise, draw Kernel
 	arguments       sampleArguments
 	hidden          int
+	layout          Layout
 }
 
 func (b *loader) head(source models.Norm, weights *matrix) *head {
@@ -35,7 +36,7 @@ func (b *loader) head(source models.Norm, weights *matrix) *head {
 		b.refuse("a vocabulary of %d; the most is %d", vocabulary, most)
 	}
 	h := &head{
-		norm: b.norm(source), hidden: b.hidden,
+		norm: b.norm(source), hidden: b.hidden, layout: weights.layout,
 		summarise: b.kernel("sample", "summariseLogits", 32*summariseWarps), draw: b.kernel("sample", "draw", drawThreads),
 		arguments: sampleArguments{
 			logits: b.allocate(mostOutputs * 4 * stride), segments: b.allocate(mostOutputs * 8 * drawThreads),
@@ -51,6 +52,10 @@ func (b *loader) head(source models.Norm, weights *matrix) *head {
 func (h *head) enqueue(q *queue, t *table) {
 	h.norm.enqueue(q, t)
 	h.project.enqueue(q, t)
+	h.enqueueDraw(q, t)
+}
+
+func (h *head) enqueueDraw(q *queue, t *table) {
 	arguments := h.arguments
 	arguments.table, q.step = t.device, "sampling"
 	launch(q, h.summarise, Grid{ceilDiv(int(arguments.vocabulary), segmentTokens*summariseWarps), q.outputs}, arguments)

@@ -15,21 +15,25 @@ const (
 	mostDrafts  = 256
 )
 
-// Lane implements lanes.Lane.
+// Lane implements lanes.Lane and lanes.Guesser.
 type Lane struct {
 	gpu   Device
 	check lanes.Checker
 	pools [2]pool
 	table table
 
+	recorded [2]map[int]int32 // by the round's parity: where each slot's drafts are
+	parity   int
+
 	steps     []step
 	head      *head
+	predictor *predictor // nil if the model has none
+	guesser   guesser
 	attention attentionPlanner
 
-	programs map[extent]Program
-	times    map[string]time.Duration // by step, while steps are timed
-	results  []lanes.Result
-	outputs  []lanes.Output
+	times   map[string]time.Duration // by step, while steps are timed
+	results []lanes.Result
+	outputs []lanes.Output
 }
 
 // step launches its kernels for any round up to the queue's extent.
@@ -37,7 +41,7 @@ type step interface{ enqueue(*queue, *table) }
 
 // New returns a lane without a model, which owns the device.
 func New(device Device) *Lane {
-	return &Lane{gpu: device, programs: map[extent]Program{}, table: table{recorded: [2]map[int]int32{{}, {}}}}
+	return &Lane{gpu: device, recorded: [2]map[int]int32{{}, {}}}
 }
 
 // Device implements lanes.Lane.
@@ -53,11 +57,8 @@ func (l *Lane) Round(windows []lanes.Window) ([]lanes.Result, error) {
 	}
 	defer l.gpu.Enter()()
 	e := l.planWindows(windows)
-	if bytes := l.table.bytesFor(windows); bytes > len(l.table.host) {
-		l.dropPrograms() // they hold the table's address
-		if err := l.table.grow(l.gpu, max(2*bytes, 1<<20)); err != nil {
-			return nil, err
-		}
+	if err := l.table.fit(l.gpu, l.table.bytesFor(windows)); err != nil {
+		return nil, err
 	}
 	if err := l.writeTable(windows, e); err != nil {
 		return nil, err
@@ -72,43 +73,29 @@ func (l *Lane) run(e extent) error {
 	if e.rows <= mostRecordedRows {
 		e = e.bucket()
 	} else if l.times == nil {
-		return l.gpu.Run(l.launches(e))
+		return l.gpu.Run(l.launches(shape{extent: e}))
 	}
-	if l.programs[e] == nil {
-		if len(l.programs) == mostPrograms {
-			l.dropPrograms()
-		}
-		program, err := l.gpu.Record(l.launches(e), l.times != nil)
-		if err != nil {
-			return err
-		}
-		l.programs[e] = program
-	}
-	return l.programs[e].Run(l.times)
+	return l.table.run(l.gpu, shape{extent: e}, l.launches, l.times)
 }
 
-func (l *Lane) launches(e extent) []Launch {
-	q := &queue{extent: e, processors: l.gpu.Processors()}
-	for _, s := range l.steps {
-		s.enqueue(q, &l.table)
+func (l *Lane) launches(s shape) []Launch {
+	q := &queue{extent: s.extent, processors: l.gpu.Processors()}
+	for _, step := range l.steps {
+		step.enqueue(q, &l.table)
 	}
 	if q.outputs > 0 {
 		l.head.enqueue(q, &l.table)
 	}
-	return q.launches
-}
-
-func (l *Lane) dropPrograms() {
-	for _, program := range l.programs {
-		program.Release()
+	if l.predictor != nil {
+		l.predictor.enqueue(q, &l.table)
 	}
-	clear(l.programs)
+	return q.launches
 }
 
 // TimeSteps implements lanes.StepTimer.
 func (l *Lane) TimeSteps(times map[string]time.Duration) {
 	defer l.gpu.Enter()()
-	l.dropPrograms()
+	l.table.dropPrograms()
 	l.times = times
 }
 
@@ -153,6 +140,5 @@ func (l *Lane) Import(pool lanes.Pool, index int, from []byte) error {
 // Close implements lanes.Lane.
 func (l *Lane) Close() error {
 	defer l.gpu.Enter()()
-	l.dropPrograms()
-	return errors.Join(l.table.release(l.gpu), l.gpu.Close())
+	return errors.Join(l.table.release(l.gpu), l.guesser.table.release(l.gpu), l.gpu.Close())
 }

@@ -14,6 +14,7 @@ type loader struct {
 
 	hidden   int // the residual's width
 	residual Address
+	latest   Address     // where the next norm finds the residual, which at its start is elsewhere
 	pending  partialSums // what the next norm must add to the residual
 	passed   Address     // the last step's output
 	scratch  map[scratchKey]Address
@@ -37,8 +38,38 @@ func (l *Lane) Load(m *models.Model) (lanes.Limits, error) {
 	b := &loader{Lane: l, hidden: m.Hidden(), scratch: map[scratchKey]Address{}}
 	b.residual = b.rows("residual", 4*padded(b.hidden))
 	embedding := b.matrix(m.Embedding)
-	l.steps = append(l.steps, b.embed(embedding))
-	for _, s := range m.Steps {
+	first := b.embed(embedding)
+	if m.Predictor != nil {
+		// The predictor reads the embeddings again when the residual has long replaced them.
+		first.arguments.residual = b.rows("embedded", 4*padded(b.hidden))
+	}
+	l.steps, b.latest = append(l.steps, first), first.arguments.residual
+	b.addSteps(m.Steps)
+	if m.Head.Weight != m.Embedding {
+		embedding = b.matrix(m.Head.Weight)
+	}
+	l.head = b.head(m.Head.Norm, embedding)
+	if m.Predictor != nil {
+		l.predictor = b.predictor(m.Predictor, first)
+	}
+	if b.err != nil {
+		return lanes.Limits{}, b.err
+	}
+	l.check.Limits = lanes.Limits{
+		Rows: mostRows, Windows: mostWindows, Outputs: mostOutputs, Drafts: mostDrafts, Vocabulary: m.Vocabulary(),
+		Bytes: [2]int64{int64(l.pools[lanes.Slots].entryBytes), int64(l.pools[lanes.Pages].entryBytes)},
+	}
+	if m.Predictor != nil {
+		l.check.Limits.Guesses = mostGuesses
+	}
+	for _, job := range b.packing {
+		l.check.Limits.WeightBytes += int64(job.bytesEach())
+	}
+	return l.check.Limits, packAll(l.gpu, b.packing)
+}
+
+func (b *loader) addSteps(steps []models.Step) {
+	for _, s := range steps {
 		switch s := s.(type) {
 		case *models.Project:
 			b.project(s)
@@ -52,21 +83,6 @@ func (l *Lane) Load(m *models.Model) (lanes.Limits, error) {
 			b.refuse("a step of type %T", s)
 		}
 	}
-	if m.Head.Weight != m.Embedding {
-		embedding = b.matrix(m.Head.Weight)
-	}
-	l.head = b.head(m.Head.Norm, embedding)
-	if b.err != nil {
-		return lanes.Limits{}, b.err
-	}
-	l.check.Limits = lanes.Limits{
-		Rows: mostRows, Windows: mostWindows, Outputs: mostOutputs, Drafts: mostDrafts, Vocabulary: m.Vocabulary(),
-		Bytes: [2]int64{int64(l.pools[lanes.Slots].entryBytes), int64(l.pools[lanes.Pages].entryBytes)},
-	}
-	for _, job := range b.packing {
-		l.check.Limits.WeightBytes += int64(job.bytesEach())
-	}
-	return l.check.Limits, packAll(l.gpu, b.packing)
 }
 
 // padded is the stride of rows that a matmul reads. Their padding stays zero.

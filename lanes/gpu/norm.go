@@ -9,9 +9,9 @@ const (
 
 // normArguments mirrors Norm in the norm kernels.
 type normArguments struct {
-	table, residual, slices, gain, normed, exact Address
-	sliceCount, sliceStride, stride, outputsOnly int32
-	inverseWidth, epsilon                        float32
+	table, source, residual, slices, gain, normed, exact Address
+	sliceCount, sliceStride, stride, outputsOnly         int32
+	inverseWidth, epsilon                                float32
 }
 
 // norm completes the residual with the pending sums, and norms it.
@@ -28,11 +28,11 @@ func (b *loader) norm(source models.Norm) *norm {
 	gain := make([]float32, stride)
 	copy(gain, source.Gain)
 	n := &norm{b.kernel("norm", "addAndNorm", normThreads), normArguments{
-		residual: b.residual, slices: b.pending.at, gain: b.floats(gain), normed: b.halves("normed", b.hidden),
+		source: b.latest, residual: b.residual, slices: b.pending.at, gain: b.floats(gain), normed: b.halves("normed", b.hidden),
 		sliceCount: int32(b.pending.count), sliceStride: int32(mostRows * stride), stride: int32(stride),
 		inverseWidth: 1 / float32(b.hidden), epsilon: source.Epsilon,
 	}}
-	b.pending, b.passed = partialSums{}, n.arguments.normed
+	b.latest, b.pending, b.passed = b.residual, partialSums{}, n.arguments.normed
 	return n
 }
 

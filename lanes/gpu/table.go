@@ -41,12 +41,11 @@ type table struct {
 	host           []byte
 	shared, device Address // of host, and of its copy
 	used           int
+	programs       map[shape]Program // which hold its address
 
 	tasks       []attentionTask
 	stepWindows []int32
 	entries     []windowEntry
-	recorded    [2]map[int]int32 // by the round's parity: where each slot's drafts are
-	parity      int
 
 	drawn []drawnEntry
 	named [][]float32 // for each output
@@ -97,7 +96,12 @@ func (t *table) bytesFor(windows []lanes.Window) int {
 	return bytes
 }
 
-func (t *table) grow(d Device, bytes int) (err error) {
+// fit makes room for so many bytes.
+func (t *table) fit(d Device, bytes int) (err error) {
+	if bytes <= len(t.host) {
+		return nil
+	}
+	bytes = max(2*bytes, 1<<20)
 	if err := t.release(d); err != nil {
 		return err
 	}
@@ -109,6 +113,7 @@ func (t *table) grow(d Device, bytes int) (err error) {
 }
 
 func (t *table) release(d Device) (err error) {
+	t.dropPrograms()
 	if t.host != nil {
 		err = d.Unshare(t.host)
 	}
@@ -123,16 +128,16 @@ func (t *table) release(d Device) (err error) {
 func (l *Lane) planWindows(windows []lanes.Window) (e extent) {
 	t := &l.table
 	// Records alternate between two halves, so that a round replays one while it writes the other.
-	t.parity = 1 - t.parity
-	clear(t.recorded[t.parity])
+	l.parity = 1 - l.parity
+	clear(l.recorded[l.parity])
 	t.entries, t.stepWindows = t.entries[:0], t.stepWindows[:0]
-	recordAt := int32(t.parity * mostDrafts)
+	recordAt := int32(l.parity * mostDrafts)
 	for i := range windows {
 		w := &windows[i]
 		entry := windowEntry{
 			slot: l.pools[lanes.Slots].at(w.Slot), firstRow: int32(e.rows), rows: int32(len(w.Tokens)), drafts: int32(w.Drafts),
 			keep: int32(w.Keep), position: int32(w.Position), snapshotAfter: int32(w.SnapshotAfter),
-			firstStep: int32(len(t.stepWindows)), replayAt: t.recorded[1-t.parity][w.Slot], recordAt: recordAt,
+			firstStep: int32(len(t.stepWindows)), replayAt: l.recorded[1-l.parity][w.Slot], recordAt: recordAt,
 		}
 		for range w.Keep + len(w.Tokens) {
 			t.stepWindows = append(t.stepWindows, int32(i))
@@ -140,7 +145,7 @@ func (l *Lane) planWindows(windows []lanes.Window) (e extent) {
 		if w.SnapshotAfter > 0 {
 			entry.snapshot = l.pools[lanes.Slots].at(w.SnapshotSlot)
 		}
-		t.entries, t.recorded[t.parity][w.Slot] = append(t.entries, entry), recordAt
+		t.entries, l.recorded[l.parity][w.Slot] = append(t.entries, entry), recordAt
 		recordAt, e.rows, e.outputs = recordAt+entry.drafts, e.rows+len(w.Tokens), e.outputs+w.Outputs
 	}
 	t.tasks = l.attention.plan(t.tasks[:0], t.entries)
@@ -162,11 +167,7 @@ func (l *Lane) writeTable(windows []lanes.Window, e extent) error {
 	rows, outputs = rows[:0], outputs[:0]
 	for i := range windows {
 		w := &windows[i]
-		var pages []Address
-		pages, t.entries[i].pages = reserve[Address](t, lanes.PagesFor(w.Position+len(w.Tokens)))
-		for j := range pages {
-			pages[j] = l.pools[lanes.Pages].at(int(w.Pages[j]))
-		}
+		t.entries[i].pages = l.putPages(t, w.Pages, w.Position+len(w.Tokens))
 		for j, token := range w.Tokens {
 			if output := j - (len(w.Tokens) - w.Outputs); output >= 0 {
 				outputs = append(outputs, l.outputEntry(w, output, len(rows), w.Position+j))
@@ -185,18 +186,35 @@ func (l *Lane) writeTable(windows []lanes.Window, e extent) error {
 	return l.gpu.Send(t.device, t.host[:sent])
 }
 
-func (l *Lane) outputEntry(w *lanes.Window, output, row, position int) outputEntry {
-	s, vocabulary := w.Sampling, l.check.Limits.Vocabulary
-	o := outputEntry{
-		noiseKey: sampling.RowKey(s.Seed, position), row: int32(row), top: int32(w.Want.Top), tokens: int32(vocabulary),
-		temperature: s.Temperature, topP: s.TopP, minP: s.MinP,
+// putPages lists the addresses of the pages that hold so many positions.
+func (l *Lane) putPages(t *table, pages []int32, positions int) Address {
+	addresses, at := reserve[Address](t, lanes.PagesFor(positions))
+	for i := range addresses {
+		addresses[i] = l.pools[lanes.Pages].at(int(pages[i]))
 	}
+	return at
+}
+
+// drawable is the number of ids of a vocabulary that are not padding.
+func drawable(s lanes.Sampling, vocabulary int) int {
 	if s.Tokens > 0 {
-		o.tokens = int32(min(s.Tokens, vocabulary))
+		return min(s.Tokens, vocabulary)
 	}
-	if s.TopK < int(o.tokens) {
+	return vocabulary
+}
+
+// newOutput draws among a row's first logits.
+func newOutput(s lanes.Sampling, row, logits int) outputEntry {
+	o := outputEntry{row: int32(row), tokens: int32(logits), temperature: s.Temperature, topP: s.TopP, minP: s.MinP}
+	if s.TopK < logits {
 		o.topK = int32(s.TopK)
 	}
+	return o
+}
+
+func (l *Lane) outputEntry(w *lanes.Window, output, row, position int) outputEntry {
+	o := newOutput(w.Sampling, row, drawable(w.Sampling, l.check.Limits.Vocabulary))
+	o.noiseKey, o.top = sampling.RowKey(w.Sampling.Seed, position), int32(w.Want.Top)
 	if len(w.Rules) > 0 {
 		rule := &w.Rules[output]
 		o.mask, o.penalties, o.named = put(&l.table, rule.Mask), put(&l.table, rule.Penalties), put(&l.table, rule.Named)

@@ -28,6 +28,7 @@ struct Attention {
   int inStride, outStride;
   int pageOffset;  // to [key-value head][keys, values][position][Width]
   int heads, kvHeads, gated, rotated;
+  int skipsFirstKey;  // as the predictor does
   float rotaryScale, epsilon;
 };
 
@@ -131,11 +132,12 @@ struct Batch {
   }
 
   // soften turns a pair's scores into weights. It masks by selection, since what lies past a row may be anything.
-  void soften(threadgroup Piece& piece, int pair, int firstKey) const {
+  void soften(threadgroup Piece& piece, int pair, int firstKey, bool skipsFirst) const {
     const int visible = window->position + rowOf(pair) - firstKey;
     float scores[PieceKeys / Lanes], largest = -INFINITY, weight = 0.f;
     UNROLL for (int i = 0; i < PieceKeys / Lanes; i++) {
       scores[i] = i * Lanes + lane <= visible ? piece.scores[pair][i * Lanes + lane] : -INFINITY;
+      if (skipsFirst && i == 0 && lane == 0) scores[i] = -INFINITY;
       largest = fmax(largest, scores[i]);
     }
     largest = simd_max(largest);
@@ -178,7 +180,7 @@ struct Batch {
       const int end = min(key + PieceKeys, endKey);
       for (int run = key + simdgroup * RunKeys; run < end; run += Simdgroups * RunKeys) score(p, piece, run, end);
       threadgroup_barrier(mem_flags::mem_threadgroup);
-      for (int pair = simdgroup; pair < pairs; pair += Simdgroups) soften(piece, pair, key);
+      for (int pair = simdgroup; pair < pairs; pair += Simdgroups) soften(piece, pair, key, p.skipsFirstKey && key == 0);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       UNROLL for (int o = 0; o < Octets; o++) {
         if (8 * o >= pairs) continue;

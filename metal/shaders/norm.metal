@@ -6,6 +6,7 @@ constant constexpr int Threads = 512, MostQuads = 4;
 
 struct Norm {
   const device Table* table;
+  const device float* source;  // the residual, unless this is its first norm
   device float* residual;
   const device float* slices;
   const device float* gain;  // zero past the model's width
@@ -27,7 +28,7 @@ struct Norm {
   UNROLL for (int i = 0; i < MostQuads; i++) {
     const int column = firstColumn + 4 * i * Threads;
     if (column >= p.stride) continue;
-    x[i] = load4(p.residual + from + column);
+    x[i] = load4(p.source + from + column);
     for (int slice = 0; slice < p.sliceCount; slice++) x[i] += load4(p.slices + ulong(slice) * p.sliceStride + from + column);
     squares += innerProduct(x[i], x[i]);
     if (!p.outputsOnly) store4(p.residual + from + column, x[i]);

@@ -4,6 +4,9 @@
 // one threadgroup a row searches only the segments that can matter. Its sums
 // are integers, so the order in which threads meet the tokens changes nothing,
 // and it compares logits as ordered keys, which flushed subnormals cannot upset.
+//
+// A guess has logits for only the first tokens of the vocabulary, and after them
+// for the tokens that its output names. All else takes a logit's place for its token.
 #include "table.h"
 
 constant constexpr int SegmentTokens = 256, Threads = 1024;  // a thread for each segment
@@ -15,8 +18,11 @@ struct Sample {
   const device Table* table;
   device float* logits;
   device float2* segments;  // the largest logit, and the mass relative to it
+  device Row* nextRows;     // if set, gets the tokens too
   int vocabulary, stride;
 };
+
+inline int idOf(constant Sample& p, const device Output& o, int token) { return token < p.vocabulary ? token : o.named[token - p.vocabulary]; }
 
 [[kernel, max_total_threads_per_threadgroup(256)]] void summariseLogits(
     constant Sample& p [[buffer(0)]], uint3 place [[threadgroup_position_in_grid]],
@@ -159,11 +165,11 @@ struct Search {
     return largestOfAll(best);
   }
 
-  ulong bestWithNoise(float largest, float temperature, ulong noiseKey) const {
+  ulong bestWithNoise(constant Sample& p, const device Output& o, float largest) const {
     ulong best = 0;
     for (int i = index(); i < candidates; i += Threads) {
       const int token = candidate(i);
-      const ulong ranked = token < 0 ? 0 : rankOf((logits[token] - largest) / temperature + gumbel(noiseKey, token), token);
+      const ulong ranked = token < 0 ? 0 : rankOf((logits[token] - largest) / o.temperature + gumbel(o.noiseKey, idOf(p, o, token)), token);
       if (ranked > best) best = ranked;
     }
     return largestOfAll(best);
@@ -179,7 +185,7 @@ struct Search {
   }
 };
 
-inline int choose(thread Search& search, const device Output& o) {
+inline int choose(constant Sample& p, thread Search& search, const device Output& o) {
   const float largest = search.largestLogit(), temperature = o.temperature;
   if (temperature == 0.f) {
     search.setFloor(ordered(largest));
@@ -193,7 +199,7 @@ inline int choose(thread Search& search, const device Output& o) {
   if (o.minP > 0.f) search.setFloor(max(search.floorKey, ordered(fma(log(o.minP), temperature, largest))));
   // If the winner lies outside the nucleus, so does every logit up to its own, and the search goes on above it.
   for (;;) {
-    const ulong winner = search.bestWithNoise(largest, temperature, o.noiseKey);
+    const ulong winner = search.bestWithNoise(p, o, largest);
     if (!nucleus || !winner) return tokenOf(winner);
     search.setFloor(ordered(search.logits[tokenOf(winner)]) + 1);
     if (search.candidates == 0 || search.mass(largest, temperature) < limit) return tokenOf(winner);
@@ -241,8 +247,10 @@ inline void swapPenalised(const device Output& o, device float* logits, int inde
 
   swapPenalised(o, logits, index, true);
   search.mask = o.mask, search.tokens = o.tokens;
-  search.refresh(o.mask != nullptr || o.penaltyCount ? 0 : o.tokens / SegmentTokens);
-  const int token = choose(search, o);
+  search.refresh(o.mask != nullptr || o.penaltyCount ? 0 : min(o.tokens, p.vocabulary) / SegmentTokens);
+  const int token = choose(p, search, o);
   swapPenalised(o, logits, index, false);
-  if (index == 0) drawn.chosen.token = token, drawn.chosen.logprob = logits[token] - normaliser;
+  if (index > 0) return;
+  drawn.chosen.token = idOf(p, o, token), drawn.chosen.logprob = logits[token] - normaliser;
+  if (p.nextRows != nullptr) p.nextRows[row].token = idOf(p, o, token);
 }

@@ -21,7 +21,7 @@ type Module struct {
 // Modules gives every module by the name that package gpu has for it.
 func Modules() map[string]Module {
 	all := map[string]Module{}
-	for _, name := range []string{"norm", "deltanet", "route", "sample", "bandwidth"} {
+	for _, name := range []string{"norm", "deltanet", "route", "sample", "pair", "bandwidth"} {
 		all[name] = Module{file: name + ".metal"}
 	}
 	for _, width := range gpu.HeadWidths {
@@ -29,7 +29,8 @@ func Modules() map[string]Module {
 	}
 	for _, l := range gpu.Layouts {
 		const prelude = "#define BITS %d\n#define CODES %s\n#define SCALES %s\n#define GROUP %d\n#define OFFSETS %t\n"
-		all[l.Module()] = Module{"matmul.metal", fmt.Sprintf(prelude, l.Bits, l.Codes, l.Scales, l.Group, l.Offsets)}
+		decoder := fmt.Sprintf(prelude, l.Bits, l.Codes, l.Scales, l.Group, l.Offsets)
+		all[l.Module()], all[gpu.OwnModule(l)] = Module{"matmul.metal", decoder}, Module{"own.metal", decoder}
 	}
 	return all
 }
@@ -57,6 +58,7 @@ func (m Module) Source() string {
 // ThreadgroupBytes is the threadgroup memory of the kernels that have any.
 var ThreadgroupBytes = map[string]int{
 	"addAndNorm": 4 * 16,
+	"pairRows":   4 * 16,
 	"attention":  16 * (4*(256+8) + 8),
 	"route":      4 * (512 + 4),
 	"draw":       16*32 + (4+2)*1024 + 16,
