@@ -1,7 +1,10 @@
 package metal
 
 import (
+	"cmp"
 	"fmt"
+	"log"
+	"regexp"
 
 	"twofold/lanes/gpu"
 	"twofold/metal/mtl"
@@ -33,12 +36,16 @@ func (d *device) Matmuls(layout gpu.Layout) (all []gpu.Matmul, err error) {
 	return all, nil
 }
 
+// firstError is as much of a compiler's output as suits a status.
+var firstError = regexp.MustCompile(`.*error: .*`)
+
 // prepare compiles a module and a kernel the first time that each is needed.
 func (d *device) prepare(module, name string, threads int) (_ mtl.Dispatch, err error) {
 	library, ok := d.libraries[module]
 	if !ok {
 		if library, err = d.metal.Compile(shaders.Modules()[module].Source()); err != nil {
-			return mtl.Dispatch{}, fmt.Errorf("compiling the kernel %s of %s: %w", name, module, err)
+			log.Printf("compiling %s: %v", module, err)
+			return mtl.Dispatch{}, fmt.Errorf("compiling the kernel %s of %s: %s", name, module, cmp.Or(firstError.FindString(err.Error()), err.Error()))
 		}
 		d.libraries[module] = library
 	}

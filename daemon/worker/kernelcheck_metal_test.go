@@ -40,7 +40,7 @@ func TestTheCheckAtLoadOnEmulatedShaders(t *testing.T) {
 			}
 			return metal.New(miscompiler{device, c.right, c.wrong}), nil
 		}, model)
-		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+		if (err == nil) != (c.want == "") || err != nil && (!strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "\n")) {
 			t.Errorf("with %q for %q: got %v, want %q", c.wrong, c.right, err, c.want)
 		}
 	}
