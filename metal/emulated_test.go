@@ -118,6 +118,7 @@ func TestAddressSpaces(t *testing.T) {
 		"const threadgroup float* own": "const device float* own",
 		"const device half* keys":      "constant half* keys",
 		"inline device half* keyAt":    "inline threadgroup half* keyAt",
+		"device half* halves;":         "device half* halves; device half* device* more;",
 		"const device float* gain":     "const thread float* gain",
 		"thread float2* sums":          "float2* sums",
 	} {

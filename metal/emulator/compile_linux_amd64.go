@@ -148,12 +148,13 @@ func entryPoints(source string) (text string, mostThreads map[string]int, err er
 var (
 	comment     = regexp.MustCompile(`//.*`)
 	indirection = regexp.MustCompile(`(\w+ )?(?:const )?[\w:]+(?:<[^<>]*>)?[*&][ >]`)
-	lambda      = regexp.MustCompile(`\[[&=]?\] ?[({]`)
+	// Metal has no lambdas, takes no pointer to a pointer in a buffer, and has these words as keywords.
+	forbidden = regexp.MustCompile(`\[[&=]?\] ?[({]|\* ?(const )?(device|constant)? ?\*|\b(vertex|fragment|goto)\b`)
 )
 
 // CheckAddressSpaces has clang read a source with device, constant and threadgroup as
-// real address spaces. It also refuses what C++ allows and Metal 3 does not: a
-// lambda, and a pointer or a reference that names no address space.
+// real address spaces. It also refuses what C++ allows and Metal 3 does not, such
+// as a pointer or a reference that names no address space.
 func CheckAddressSpaces(source string) error {
 	code := comment.ReplaceAllString(source, "")
 	for _, match := range indirection.FindAllStringSubmatch(code, -1) {
@@ -161,8 +162,8 @@ func CheckAddressSpaces(source string) error {
 			return fmt.Errorf("%q has no address space", match[0])
 		}
 	}
-	if found := lambda.FindString(code); found != "" {
-		return fmt.Errorf("%q starts a lambda", found)
+	if found := forbidden.FindString(code); found != "" {
+		return fmt.Errorf("%q is C++ that Metal refuses", found)
 	}
 	t, err := loadToolchain()
 	if err != nil {
