@@ -189,6 +189,7 @@ func TestADamagedFileNamesItsFault(t *testing.T) {
 		{gguf, "layer count is 0", overwriting("llama.block_count", 4, uint32(0))},
 		{gguf, "attn_v.weight has shape [64 0]", overwriting("blk.0.attn_v.weight", 4, uint64(0))},
 		{gguf, "attn_output.weight has the unsupported type I8", overwriting("blk.0.attn_output.weight", 20, uint32(24))},
+		{gguf, "attn_output.weight has the unsupported type number 144", overwriting("blk.0.attn_output.weight", 20, uint32(144))},
 		{gguf, "attn_v.weight ends past the last byte", overwriting("blk.0.attn_v.weight", 24, uint64(1<<63))},
 	} {
 		path := scratchCopy(t, "families/llama3")
@@ -196,6 +197,20 @@ func TestADamagedFileNamesItsFault(t *testing.T) {
 			path = filepath.Join(path, gguf)
 		}
 		checkRefused(t, path, c.want)
+	}
+}
+
+func TestUnsupportedGGUFTypesAreNamed(t *testing.T) {
+	for number, name := range map[uint32]string{
+		16: "IQ2_XXS", 17: "IQ2_XS", 18: "IQ3_XXS", 19: "IQ1_S", 22: "IQ2_S", 29: "IQ1_M",
+		34: "TQ1_0", 35: "TQ2_0", 39: "MXFP4", 40: "NVFP4", 41: "Q1_0", 42: "Q2_0",
+	} {
+		path := filepath.Join(scratchCopy(t, "families/llama3"), "model.gguf")
+		edit(t, path, overwriting("blk.0.attn_output.weight", 4, struct {
+			Cols, Rows uint64
+			Type       uint32
+		}{256, 1, number}))
+		checkRefused(t, path, "attn_output.weight has the unsupported type "+name)
 	}
 }
 

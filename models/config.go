@@ -56,6 +56,8 @@ type config struct {
 	experts, chosenExperts   int
 	expertWidth, sharedWidth int
 	renormalise              bool
+
+	predictorNorms string // RawNorms, shiftedNorms, or empty if unknown
 }
 
 // check refuses numbers that would divide by zero or exhaust memory before any tensor could contradict them.

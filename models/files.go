@@ -33,10 +33,10 @@ func TextFiles() []string {
 // unresolved. The error names those that it needs and lacks.
 func Files(path string) ([]string, error) {
 	needed, err := WeightFiles(path)
-	var optional []string
+	optional := predictorFiles(path)
 	if isFolder(path) {
 		needed = append(needed, filepath.Join(path, ConfigFile))
-		optional = within(path, append(TextFiles(), IndexFile))
+		optional = append(optional, within(path, append(TextFiles(), IndexFile))...)
 	}
 	var present []string
 	for i, file := range slices.Concat(needed, optional) {
@@ -46,10 +46,10 @@ func Files(path string) ([]string, error) {
 			err = errors.Join(err, statErr)
 		}
 	}
-	return present, err
+	return slices.Compact(slices.Sorted(slices.Values(present))), err
 }
 
-// WeightFiles lists the files in which a checkpoint's tensors should be.
+// WeightFiles lists the files in which a checkpoint's tensors should be, but for those that hold only its predictor.
 func WeightFiles(path string) ([]string, error) {
 	if !isFolder(path) {
 		if shards := gguf.CompleteShardGGUFFilename(path); shards != nil {
@@ -57,31 +57,43 @@ func WeightFiles(path string) ([]string, error) {
 		}
 		return []string{path}, nil
 	}
-	index, err := os.ReadFile(filepath.Join(path, IndexFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return within(path, []string{WeightsFile}), nil
-	} else if err != nil {
-		return nil, err
-	}
-	names, err := ShardNames(index)
+	names, _, err := readIndex(path)
 	return within(path, names), err
 }
 
-// ShardNames reads the content of an IndexFile.
-func ShardNames(index []byte) ([]string, error) {
+func readIndex(folder string) (needed, predictor []string, err error) {
+	index, err := os.ReadFile(filepath.Join(folder, IndexFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return []string{WeightsFile}, nil, nil
+	} else if err != nil {
+		return nil, nil, err
+	}
+	return ShardNames(index)
+}
+
+// ShardNames reads the content of an IndexFile, and sets apart the files that hold only a predictor's tensors.
+func ShardNames(index []byte) (needed, predictor []string, err error) {
 	var parsed struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}
 	if err := json.Unmarshal(index, &parsed); err != nil {
-		return nil, fmt.Errorf("%s: %w", IndexFile, err)
+		return nil, nil, fmt.Errorf("%s: %w", IndexFile, err)
 	}
-	names := slices.Compact(slices.Sorted(maps.Values(parsed.WeightMap)))
-	for _, name := range names {
-		if !filepath.IsLocal(name) {
-			return nil, fmt.Errorf("%s names %q, which is outside the folder", IndexFile, name)
+	isNeeded := map[string]bool{}
+	for tensor, name := range parsed.WeightMap {
+		isNeeded[name] = isNeeded[name] || !InPredictor(tensor)
+	}
+	for _, name := range slices.Sorted(maps.Keys(isNeeded)) {
+		switch {
+		case !filepath.IsLocal(name):
+			return nil, nil, fmt.Errorf("%s names %q, which is outside the folder", IndexFile, name)
+		case isNeeded[name]:
+			needed = append(needed, name)
+		default:
+			predictor = append(predictor, name)
 		}
 	}
-	return names, nil
+	return needed, predictor, nil
 }
 
 func isFolder(path string) bool {

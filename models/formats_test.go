@@ -52,10 +52,11 @@ func floatsOf(t *testing.T) func(*Matrix, error) []float32 {
 func TestGGUFTypesDecodeToTheBitsOfPythonsGGUF(t *testing.T) {
 	c := &Checkpoint{Path: testdata + "formats/samples.gguf"}
 	defer c.Close()
-	if err := c.readGGUFHeader(); err != nil {
+	header, err := c.readGGUFHeader(c.Path)
+	if err != nil {
 		t.Fatal(err)
 	}
-	checkSamples(t, c.gguf.tensors, len(ggmlFormats)-1, func(string) float64 { return 0 }) // F32 holds the answers
+	checkSamples(t, header.tensors, len(ggmlFormats)-1, func(string) float64 { return 0 }) // F32 holds the answers
 }
 
 func safetensorsSamples(t *testing.T) tensors {

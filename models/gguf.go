@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	gguf "github.com/gpustack/gguf-parser-go"
 )
@@ -18,10 +19,14 @@ type ggufHeader struct {
 	tensors  tensors
 }
 
-func (c *Checkpoint) readGGUF() (*Model, error) {
-	if err := c.readGGUFHeader(); err != nil {
+func (c *Checkpoint) readGGUF() (m *Model, err error) {
+	if c.gguf, err = c.readGGUFHeader(c.Path); err != nil {
 		return nil, err
 	}
+	return c.buildGGUF()
+}
+
+func (c *Checkpoint) buildGGUF() (*Model, error) {
 	cfg, err := c.gguf.config()
 	if err != nil {
 		return nil, err
@@ -31,15 +36,24 @@ func (c *Checkpoint) readGGUF() (*Model, error) {
 		return nil, errors.New("tensor token_embd.weight is missing or no matrix")
 	}
 	cfg.vocabulary, cfg.tied = embedding.shape[0], c.gguf.tensors["output.weight"] == nil
-	return build(cfg, ggufWeights{c.gguf.tensors, cfg})
+	sideErr := c.addSideGGUF(cfg)
+	w := ggufWeights{c.gguf.tensors, cfg, c.gguf.tensors.predictorBlock() == predictorPrefix}
+	m, err := build(cfg, w)
+	if err != nil {
+		return nil, err
+	}
+	if m.blameSideFile(sideErr); m.Predictor != nil && w.ollamaPredictor {
+		addOne(m.Predictor.norms()...)
+	}
+	return m, nil
 }
 
 // CheckGGUF says why a model cannot run, if that shows in the header of this
 // one of its files. It reads no tensor.
-func CheckGGUF(path string) error {
+func CheckGGUF(path string) (err error) {
 	c := &Checkpoint{Path: path}
 	defer c.Close()
-	if err := c.readGGUFHeader(); err != nil {
+	if c.gguf, err = c.readGGUFHeader(path); err != nil {
 		return err
 	}
 	if c.gguf.text("general.architecture") != "" { // only the first of split files has it
@@ -58,42 +72,43 @@ func CheckGGUF(path string) error {
 			return err
 		}
 	}
+	predictor := c.gguf.tensors.predictorBlock()
 	for _, name := range slices.Sorted(maps.Keys(c.gguf.tensors)) {
-		if t := c.gguf.tensors[name]; t.format == nil {
+		if t := c.gguf.tensors[name]; t.format == nil && (predictor == "" || !strings.HasPrefix(name, predictor)) {
 			return t.unsupported()
 		}
 	}
 	return nil
 }
 
-func (c *Checkpoint) readGGUFHeader() error {
-	paths, err := WeightFiles(c.Path)
+func (c *Checkpoint) readGGUFHeader(first string) (*ggufHeader, error) {
+	paths, err := WeightFiles(first)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var shards []*io.SectionReader
 	for _, path := range paths {
 		shard, err := c.open(path)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		shards = append(shards, shard)
 	}
-	parsed, err := gguf.ParseGGUFFile(c.Path, gguf.SkipLargeMetadata())
+	parsed, err := gguf.ParseGGUFFile(first, gguf.SkipLargeMetadata())
 	if err != nil {
-		return fmt.Errorf("the file is truncated, damaged or no GGUF file: %w", err)
+		return nil, explainGGUF(err, shards)
 	}
 	if parsed.Header.Magic != gguf.GGUFMagicGGUFLe {
-		return errors.New("big-endian GGUF files are not supported")
+		return nil, errors.New("big-endian GGUF files are not supported")
 	}
-	c.gguf = &ggufHeader{map[string]gguf.GGUFMetadataKV{}, tensors{}}
+	h := &ggufHeader{map[string]gguf.GGUFMetadataKV{}, tensors{}}
 	for _, kv := range parsed.Header.MetadataKV {
-		if _, ok := c.gguf.metadata[kv.Key]; !ok {
-			c.gguf.metadata[kv.Key] = kv
+		if _, ok := h.metadata[kv.Key]; !ok {
+			h.metadata[kv.Key] = kv
 		}
 	}
 	shard := 0
-	if first := parsed.TensorInfos; len(shards) > 1 && len(first) > 0 && shards[0].Size() <= parsed.SplitTensorDataStartOffsets[0] {
+	if len(shards) > 1 && len(parsed.TensorInfos) > 0 && shards[0].Size() <= parsed.SplitTensorDataStartOffsets[0] {
 		shard = 1 // the first holds only metadata
 	}
 	for i, info := range parsed.TensorInfos {
@@ -109,11 +124,11 @@ func (c *Checkpoint) readGGUFHeader() error {
 		start := min(parsed.SplitTensorDataStartOffsets[shard]+int64(min(info.Offset, uint64(size))), size)
 		t.data = io.NewSectionReader(shards[shard], start, size-start)
 		if info.Bytes() > uint64(t.data.Size()) {
-			return fmt.Errorf("tensor %s ends past the last byte in %s: the file is truncated or damaged", t.name, filepath.Base(paths[shard]))
+			return nil, fmt.Errorf("tensor %s ends past the last byte in %s: the file is truncated or damaged", t.name, filepath.Base(paths[shard]))
 		}
-		c.gguf.tensors[info.Name] = t
+		h.tensors[info.Name] = t
 	}
-	return nil
+	return h, nil
 }
 
 func ggufFamily(architecture string) (string, error) {

@@ -9,6 +9,8 @@ import (
 type ggufWeights struct {
 	tensors
 	config *config
+	// Ollama leaves the predictor outside the blocks, under its old name and with raw norms.
+	ollamaPredictor bool
 }
 
 func (ggufWeights) gain(stored float32) float32      { return stored }
@@ -30,6 +32,8 @@ func (w ggufWeights) matrix(name string, rows, cols int) (*Matrix, error) {
 	}), nil
 }
 
+func blockName(layer int) string { return fmt.Sprintf("blk.%d.", layer) }
+
 // translate gives the first of a tensor's spellings that the file has, or else the usual one.
 func (w ggufWeights) translate(name string) string {
 	block, suffix := "", ""
@@ -37,7 +41,12 @@ func (w ggufWeights) translate(name string) string {
 		block, name, _ = strings.Cut(inLayer, ".")
 		block = "blk." + block + "."
 	} else if strings.HasPrefix(name, predictorPrefix) {
-		block, name = fmt.Sprintf("blk.%d.", w.config.layers), strings.TrimPrefix(name, predictorLayer)
+		if w.ollamaPredictor && !strings.HasPrefix(name, predictorLayer) {
+			return name
+		}
+		if block, name = blockName(w.config.layers), strings.TrimPrefix(name, predictorLayer); w.ollamaPredictor {
+			block = predictorLayer
+		}
 	}
 	if strings.HasSuffix(name, ".weight") || strings.HasSuffix(name, ".bias") {
 		dot := strings.LastIndexByte(name, '.')

@@ -30,12 +30,23 @@ func (c *Checkpoint) readFolder() (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
-	all, err := c.readSafetensors()
+	paths, err := WeightFiles(c.Path)
 	if err != nil {
 		return nil, err
 	}
-	c.entries = all
-	return build(cfg, newFolderWeights(all, cfg))
+	if c.entries, err = c.readSafetensors(paths); err != nil {
+		return nil, err
+	}
+	sideErr := c.addSideTensors(c.entries)
+	w := newFolderWeights(c.entries, cfg)
+	m, err := build(cfg, w)
+	if err != nil {
+		return nil, err
+	}
+	if m.blameSideFile(sideErr); m.Predictor != nil && !w.centredNorms {
+		m.settlePredictorNorms(cfg.predictorNorms)
+	}
+	return m, nil
 }
 
 // CheckConfig says why a model with this ConfigFile cannot run, if that shows without its weights.
@@ -66,18 +77,22 @@ func CheckTokenizer(text []byte) error {
 // folderWeights follows the conventions of Hugging Face and of MLX.
 type folderWeights struct {
 	tensors
-	prefix       string
-	centredNorms bool
+	prefix          string
+	beforePredictor string // what stands before "mtp."
+	centredNorms    bool
 }
 
 func newFolderWeights(all tensors, c *config) folderWeights {
-	w := folderWeights{all, "model.", c.hybrid}
+	w := folderWeights{tensors: all, prefix: "model.", centredNorms: c.hybrid}
 	for _, prefix := range []string{"", "model.language_model.", "language_model.model."} {
 		if all.hasWeight(prefix + embeddingName) {
 			w.prefix = prefix
 		}
 	}
 	for name, t := range all {
+		if before, _, _ := strings.Cut(name, predictorPrefix); InPredictor(name) {
+			w.beforePredictor = max(w.beforePredictor, before)
+		}
 		// Only the convolution's swapped axes tell that MLX has added the one to the norms.
 		if strings.HasSuffix(name, "linear_attn.conv1d.weight") && len(t.shape) == 3 && t.shape[2] == 1 {
 			w.centredNorms = false
@@ -89,7 +104,7 @@ func newFolderWeights(all tensors, c *config) folderWeights {
 func (w folderWeights) translate(name string) string {
 	switch {
 	case strings.HasPrefix(name, predictorPrefix):
-		return name
+		return w.beforePredictor + name
 	case name != headName:
 		return w.prefix + name
 	case strings.HasPrefix(w.prefix, "language_model."):
@@ -121,41 +136,42 @@ type ropeJSON struct {
 }
 
 type configJSON struct {
-	ModelType     string           `json:"model_type"`
-	Text          json.RawMessage  `json:"text_config"`
-	Quantisation  quantisationJSON `json:"quantization_config"`
-	Tied          bool             `json:"tie_word_embeddings"`
-	Vocabulary    int              `json:"vocab_size"`
-	Hidden        int              `json:"hidden_size"`
-	FeedForward   int              `json:"intermediate_size"`
-	Layers        int              `json:"num_hidden_layers"`
-	Context       int              `json:"max_position_embeddings"`
-	Epsilon       float32          `json:"rms_norm_eps"`
-	Activation    string           `json:"hidden_act"`
-	GateType      string           `json:"output_gate_type"`
-	AttentionBias bool             `json:"attention_bias"`
-	NetworkBias   bool             `json:"mlp_bias"`
-	Sliding       bool             `json:"use_sliding_window"`
-	LayerTypes    []string         `json:"layer_types"`
-	Interval      int              `json:"full_attention_interval"`
-	Heads         int              `json:"num_attention_heads"`
-	KVHeads       int              `json:"num_key_value_heads"`
-	HeadWidth     int              `json:"head_dim"`
-	Theta         float64          `json:"rope_theta"`
-	Partial       float64          `json:"partial_rotary_factor"`
-	Rope          ropeJSON         `json:"rope_parameters"`
-	RopeScaling   ropeJSON         `json:"rope_scaling"`
-	KeyHeads      int              `json:"linear_num_key_heads"`
-	ValueHeads    int              `json:"linear_num_value_heads"`
-	KeyWidth      int              `json:"linear_key_head_dim"`
-	ValueWidth    int              `json:"linear_value_head_dim"`
-	ConvTaps      int              `json:"linear_conv_kernel_dim"`
-	Experts       int              `json:"num_experts"`
-	LocalExperts  int              `json:"num_local_experts"`
-	ChosenExperts int              `json:"num_experts_per_tok"`
-	ExpertWidth   int              `json:"moe_intermediate_size"`
-	SharedWidth   int              `json:"shared_expert_intermediate_size"`
-	Renormalise   *bool            `json:"norm_topk_prob"`
+	ModelType      string           `json:"model_type"`
+	Text           json.RawMessage  `json:"text_config"`
+	Quantisation   quantisationJSON `json:"quantization_config"`
+	Tied           bool             `json:"tie_word_embeddings"`
+	Vocabulary     int              `json:"vocab_size"`
+	Hidden         int              `json:"hidden_size"`
+	FeedForward    int              `json:"intermediate_size"`
+	Layers         int              `json:"num_hidden_layers"`
+	Context        int              `json:"max_position_embeddings"`
+	Epsilon        float32          `json:"rms_norm_eps"`
+	Activation     string           `json:"hidden_act"`
+	GateType       string           `json:"output_gate_type"`
+	AttentionBias  bool             `json:"attention_bias"`
+	NetworkBias    bool             `json:"mlp_bias"`
+	Sliding        bool             `json:"use_sliding_window"`
+	LayerTypes     []string         `json:"layer_types"`
+	Interval       int              `json:"full_attention_interval"`
+	Heads          int              `json:"num_attention_heads"`
+	KVHeads        int              `json:"num_key_value_heads"`
+	HeadWidth      int              `json:"head_dim"`
+	Theta          float64          `json:"rope_theta"`
+	Partial        float64          `json:"partial_rotary_factor"`
+	Rope           ropeJSON         `json:"rope_parameters"`
+	RopeScaling    ropeJSON         `json:"rope_scaling"`
+	KeyHeads       int              `json:"linear_num_key_heads"`
+	ValueHeads     int              `json:"linear_num_value_heads"`
+	KeyWidth       int              `json:"linear_key_head_dim"`
+	ValueWidth     int              `json:"linear_value_head_dim"`
+	ConvTaps       int              `json:"linear_conv_kernel_dim"`
+	Experts        int              `json:"num_experts"`
+	LocalExperts   int              `json:"num_local_experts"`
+	ChosenExperts  int              `json:"num_experts_per_tok"`
+	ExpertWidth    int              `json:"moe_intermediate_size"`
+	SharedWidth    int              `json:"shared_expert_intermediate_size"`
+	Renormalise    *bool            `json:"norm_topk_prob"`
+	PredictorNorms string           `json:"mtp_norms"`
 }
 
 func parseConfigJSON(text []byte) (*config, error) {
@@ -188,7 +204,7 @@ func parseConfigJSON(text []byte) (*config, error) {
 		rotaryBase: cmp.Or(j.RopeScaling.Theta, j.Rope.Theta, j.Theta, 10000), isAttention: attentionEvery(1),
 		keyHeads: j.KeyHeads, valueHeads: j.ValueHeads, keyWidth: j.KeyWidth, valueWidth: j.ValueWidth, convTaps: j.ConvTaps,
 		experts: cmp.Or(j.Experts, j.LocalExperts), chosenExperts: j.ChosenExperts, expertWidth: j.ExpertWidth, sharedWidth: j.SharedWidth,
-		renormalise: fam.hybrid,
+		renormalise: fam.hybrid, predictorNorms: j.PredictorNorms,
 	}
 	if j.Renormalise != nil && name != "qwen3_5_moe" {
 		c.renormalise = *j.Renormalise

@@ -40,12 +40,8 @@ func (e Entry) Matrix() (*Matrix, error) {
 	return t.matrix(int(e.Data.Size())/t.format.size/max(t.columns(), 1), t.columns())
 }
 
-// readSafetensors reads the headers of the folder's one file or of all its shards.
-func (c *Checkpoint) readSafetensors() (tensors, error) {
-	paths, err := WeightFiles(c.Path)
-	if err != nil {
-		return nil, err
-	}
+// readSafetensors reads the headers of files.
+func (c *Checkpoint) readSafetensors(paths []string) (tensors, error) {
 	all := tensors{}
 	for _, path := range paths {
 		file, err := c.open(path)

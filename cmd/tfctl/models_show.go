@@ -23,6 +23,8 @@ type modelReport struct {
 	models.Footprint
 	Parameters  int64         `json:"parameters"`
 	Encodings   []encodingUse `json:"encodings"`
+	MTP         bool          `json:"mtp"`
+	MTPProblem  string        `json:"mtp_problem,omitempty"`
 	Lane        string        `json:"lane"`
 	Device      string        `json:"device"`
 	FreeBytes   int64         `json:"free_bytes"`
@@ -57,6 +59,9 @@ func describeModel(name string) (r modelReport, err error) {
 	r.Footprint, r.Encodings = checkpoint.Model.Footprint(), encodingsOf(checkpoint.Model)
 	for _, use := range r.Encodings {
 		r.Parameters += use.Parameters
+	}
+	if r.MTP = checkpoint.Model.Predictor != nil; checkpoint.Model.PredictorFault != nil {
+		r.MTPProblem = checkpoint.Model.PredictorFault.Error()
 	}
 	engine, policy := settings.EngineFor(r.Name), ledger.Policy{Reserve: int64(settings.Memory.Reserve), Limit: int64(settings.Memory.Limit)}
 	device, context, err := worker.Estimate(worker.Spec{Lane: engine.Lane, Settings: engine.Settings(), Ledger: ledger.New(policy)}, checkpoint.Model)
@@ -93,6 +98,14 @@ func printModel(command *cobra.Command, r modelReport) {
 	for _, use := range r.Encodings {
 		line(label, "%s as %s", size(use.Bytes), use.Encoding)
 		label = ""
+	}
+	switch {
+	case r.MTP:
+		line("MTP head", "present, and counted in these figures")
+	case r.MTPProblem != "":
+		line("MTP head", "left out: %s", r.MTPProblem)
+	default:
+		line("MTP head", "none")
 	}
 	line("Memory", "about %s, and for each stream %s and %s per 1,000 tokens", size(r.Weights), size(r.Stream), size(1000*r.Token))
 	verdict := "does not fit"

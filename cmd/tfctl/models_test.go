@@ -44,7 +44,7 @@ func TestAQuantizedModelAnswersAndFitsWhereItsSourceDoesNot(t *testing.T) {
 	for path, want := range map[string]bool{testmodel.Folder(): false, folder: true} {
 		var report modelReport
 		out, aside, _ := tfctl(t, "", "models", "show", path, "--json")
-		if err := json.Unmarshal([]byte(out), &report); err != nil || report.Fits != want || report.Parameters != 6297600 {
+		if err := json.Unmarshal([]byte(out), &report); err != nil || report.Fits != want || !report.MTP || report.Parameters != 6297600 {
 			t.Errorf("%s: %s%s", path, out, aside)
 		}
 	}

@@ -141,16 +141,12 @@ type weight struct {
 	rows
 }
 
-func isMTP(name string) bool {
-	return strings.HasPrefix(name, "mtp.") || strings.Contains(name, ".mtp.")
-}
-
 // weightsOf gives the matrices in an entry: none, one, or a layer's fused experts one by one.
 func weightsOf(e models.Entry) (all []weight, err error) {
 	module, isWeight := strings.CutSuffix(e.Name, ".weight")
 	layer, part, isExperts := strings.Cut(e.Name, ".experts.")
 	fused := isExperts && len(e.Shape) == 3
-	if isMTP(e.Name) || !fused && !(isWeight && len(e.Shape) == 2) {
+	if models.InPredictor(e.Name) || !fused && !(isWeight && len(e.Shape) == 2) {
 		return nil, nil
 	}
 	m, err := e.Matrix()

@@ -47,7 +47,7 @@ func planMLX(model *models.Model, entries []models.Entry, bits int, settings con
 		}
 		switch {
 		case weights != nil:
-		case hybrid && !isMTP(e.Name) && centredNorm.MatchString(e.Name):
+		case hybrid && !models.InPredictor(e.Name) && centredNorm.MatchString(e.Name):
 			m, err := e.Matrix()
 			if err != nil {
 				return nil, err
@@ -72,7 +72,9 @@ func planMLX(model *models.Model, entries []models.Entry, bits int, settings con
 		}
 	}
 	settings["quantization"], settings["quantization_config"], settings["model_type"] = quantisation, quantisation, model.Family
-	delete(settings, "vision_config")
+	if delete(settings, "vision_config"); model.Predictor != nil {
+		settings["mtp_norms"] = models.RawNorms
+	}
 	addOldSpellings(settings)
 	return jobs, nil
 }
@@ -92,7 +94,7 @@ func addOldSpellings(settings config) {
 }
 
 func mlxName(family, name string) string {
-	if !strings.HasPrefix(family, "qwen3_5") || isMTP(name) || strings.HasPrefix(name, "language_model.") {
+	if !strings.HasPrefix(family, "qwen3_5") || models.InPredictor(name) || strings.HasPrefix(name, "language_model.") {
 		return name
 	}
 	return "language_model." + strings.Replace(name, "model.language_model.", "model.", 1)

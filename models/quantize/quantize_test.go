@@ -26,8 +26,9 @@ func floats(t *testing.T, m *models.Matrix) []float32 {
 
 // smallTensors lists what a model holds beside its matrices.
 func smallTensors(m *models.Model) []float32 {
-	values := slices.Clone(m.Head.Norm.Gain)
-	for _, step := range m.Steps {
+	p := m.Predictor
+	values := slices.Concat(m.Head.Norm.Gain, p.EmbeddingNorm.Gain, p.HiddenNorm.Gain, p.Norm.Gain)
+	for _, step := range slices.Concat(m.Steps, p.Steps) {
 		switch s := step.(type) {
 		case *models.Project:
 			if s.Norm != nil {

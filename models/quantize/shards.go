@@ -46,7 +46,7 @@ func shardsOf(jobs []*job) map[string][]*job {
 	var numbered [][]*job
 	var room int64
 	for _, j := range jobs {
-		if isMTP(j.outputs[0].name) {
+		if models.InPredictor(j.outputs[0].name) {
 			named[mtpFile] = append(named[mtpFile], j)
 			continue
 		}

@@ -22,9 +22,6 @@ type PullOptions struct {
 	Progress       func(hub.Progress) // never called twice at once
 }
 
-// ggufHeaderBytes is about twice the header of a model with a quarter of a million tokens.
-const ggufHeaderBytes = 24 << 20
-
 // Pull downloads a model, or brings it up to date. The model is listed only
 // once all its files are whole; an interrupted pull resumes where it stopped.
 func (s *Store) Pull(ctx context.Context, name string, options PullOptions) (Entry, error) {
@@ -111,18 +108,23 @@ func (p *pull) planFolder(ctx context.Context) error {
 	if err := p.inspect(ctx, models.TokenizerFile, models.CheckTokenizer); err != nil {
 		return err
 	}
-	shards := []string{models.WeightsFile}
+	shards, predictor := []string{models.WeightsFile}, []string(nil)
 	if p.offers(models.IndexFile) {
 		err := p.inspect(ctx, models.IndexFile, func(index []byte) (err error) {
-			shards, err = models.ShardNames(index)
+			shards, predictor, err = models.ShardNames(index)
 			return err
 		})
 		if err != nil {
 			return err
 		}
 	}
-	text := slices.DeleteFunc(models.TextFiles(), func(name string) bool { return name == models.TokenizerFile || !p.offers(name) })
-	return p.add(ctx, slices.Concat(text, shards)...)
+	if predictor == nil {
+		predictor = models.SideFile(p.offers)
+	}
+	optional := slices.DeleteFunc(append(models.TextFiles(), predictor...), func(name string) bool {
+		return name == models.TokenizerFile || !p.offers(name) || slices.Contains(shards, name)
+	})
+	return p.add(ctx, slices.Concat(optional, shards)...)
 }
 
 func (p *pull) planGGUF(ctx context.Context, shards []string) error {
@@ -130,7 +132,7 @@ func (p *pull) planGGUF(ctx context.Context, shards []string) error {
 		return err
 	}
 	for _, f := range p.files {
-		path, err := p.Peek(ctx, f, ggufHeaderBytes)
+		path, err := p.Peek(ctx, f, models.GGUFHeaderBytes)
 		if err != nil {
 			return err
 		}
@@ -138,7 +140,7 @@ func (p *pull) planGGUF(ctx context.Context, shards []string) error {
 			return refusal{fmt.Errorf("%s: %w", f.Name, err)}
 		}
 	}
-	return nil
+	return p.add(ctx, models.SideGGUF(shards[0], p.revision.Files)...)
 }
 
 func (p *pull) offers(name string) bool { return slices.Contains(p.revision.Files, name) }
@@ -165,15 +167,17 @@ func (p *pull) inspect(ctx context.Context, name string, check func([]byte) erro
 	return nil
 }
 
-// add plans to fetch files, if the disk has room for them.
+// add plans to fetch files, if the disk has room for them and for those planned before.
 func (p *pull) add(ctx context.Context, names ...string) error {
-	var missing uint64
 	for _, name := range names {
 		f, err := p.Client.Stat(ctx, p.revision, name)
 		if err != nil {
 			return err
 		}
 		p.files = append(p.files, f)
+	}
+	var missing uint64
+	for _, f := range p.files {
 		missing += uint64(p.Cache.Missing(f))
 	}
 	if err := os.MkdirAll(string(p.Cache), 0o777); err != nil {

@@ -213,6 +213,12 @@ func (s *Store) Remove(name string) error {
 		return fmt.Errorf("%s was not downloaded by Twofold, so it stays at %s", e.Name, e.Path)
 	}
 	files, _ := models.Files(e.Path)
+	for _, other := range all {
+		if other.repo == e.repo && other.Path != e.Path && !other.Partial { // quantisations may share a predictor's file
+			shared, _ := models.Files(other.Path)
+			files = slices.DeleteFunc(files, func(file string) bool { return slices.Contains(shared, file) })
+		}
+	}
 	if err := s.Cache.Remove(e.repo, e.Name, files); err != nil {
 		return err
 	}

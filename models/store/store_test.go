@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"twofold/models"
 	"twofold/models/hub"
 	"twofold/models/hub/hubtest"
 	"twofold/models/testmodel"
@@ -159,13 +160,13 @@ func TestAnUnsupportedModelIsRefusedBeforeItsWeights(t *testing.T) {
 	r := newRig(t)
 	files := r.folder()
 	files["config.json"] = []byte(`{"model_type": "gemma3"}`)
-	files["big-Q8_0.gguf"] = append(bytes.Replace(r.gguf(0), []byte("llama"), []byte("mamba"), 1), make([]byte, ggufHeaderBytes)...)
+	files["big-Q8_0.gguf"] = append(bytes.Replace(r.gguf(0), []byte("llama"), []byte("mamba"), 1), make([]byte, models.GGUFHeaderBytes)...)
 	r.hub.Publish("org/m", "main", files)
 	for name, want := range map[string]string{"org/m": `"gemma3" is not supported`, "org/m:Q8_0": `"mamba" is not supported`} {
 		_, err := r.Pull(t.Context(), name, PullOptions{})
 		r.expectError(err, want)
 	}
-	if served := r.hub.Served(); len(served) != 2 || served["big-Q8_0.gguf"] != ggufHeaderBytes {
+	if served := r.hub.Served(); len(served) != 2 || served["big-Q8_0.gguf"] != models.GGUFHeaderBytes {
 		t.Errorf("fetched %v", served)
 	}
 	r.expectNoFiles("hub/models--*")

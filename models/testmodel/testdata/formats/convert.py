@@ -143,7 +143,7 @@ def write_gguf_samples() -> None:
 def convert_to_gguf(source: Path, out: Path, **options: object) -> None:
     """Runs llama.cpp's converter, less the vocabulary, which it would not recognise."""
     converter = get_model_class(json.loads((source / "config.json").read_text())["architectures"][0])
-    converter.no_mtp = source != TINY
+    converter.no_mtp = source != TINY and not (source / "mtp_logits.bin").exists()
     model = converter(source, gguf.LlamaFileType.MOSTLY_BF16, out, **options)
     model.set_vocab = model._set_vocab_none
     model.write()

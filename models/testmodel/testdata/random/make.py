@@ -6,12 +6,14 @@ usage: make.py [FOLDER]          the small checkpoints that the tests read
        make.py FOLDER REPO TEXT  a published checkpoint on 2,048 tokens of a text file, likewise
 """
 
+import copy
 import sys
 from pathlib import Path
 
 import numpy as np
 import torch
 import transformers as tf
+from safetensors.torch import load_file, save_file
 
 
 def hybrid(kind: type = tf.Qwen3_5TextConfig, **shape: object) -> tf.PretrainedConfig:
@@ -104,7 +106,34 @@ def write_random(folder: Path, config: tf.PretrainedConfig, dtype: torch.dtype, 
     # Qwen3.5's experts are published fused, as they are in memory, and those of older families one by one.
     model.to(dtype).save_pretrained(folder, max_shard_size=shard, save_original_format="qwen3_5_moe" not in config.model_type)
     (folder / "generation_config.json").unlink(missing_ok=True)
-    record(folder, str(folder), torch.randint(config.vocab_size, (length,)))
+    tokens = torch.randint(config.vocab_size, (length,))
+    record(folder, str(folder), tokens)
+    if config.model_type in ("qwen3_5_moe_text", "qwen3_next"):
+        add_predictor(folder, dtype, tokens)
+
+
+def add_predictor(folder: Path, dtype: torch.dtype, tokens: torch.Tensor) -> None:
+    """Adds an MTP head, which transformers lacks, made of its own layers. Row i of mtp_logits.bin guesses token i+2."""
+    model = tf.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    body, width = model.model, model.config.hidden_size
+    head = torch.nn.ModuleDict({name: copy.deepcopy(body.norm) for name in ("pre_fc_norm_embedding", "pre_fc_norm_hidden", "norm")})
+    head.fc, head.layers = torch.nn.Linear(2 * width, width, bias=False), copy.deepcopy(body.layers[-1:])
+    for p in head.parameters():
+        p.copy_(p.normal_(0, 0.2 if p.ndim == 1 else p.shape[-1] ** -0.5).to(dtype))
+
+    hidden = body(tokens[None, :-1]).last_hidden_state
+    x = head.fc(torch.cat([head.pre_fc_norm_embedding(body.embed_tokens(tokens[None, 1:])), head.pre_fc_norm_hidden(hidden)], -1))
+    positions = torch.arange(x.shape[1])[None]
+    fused = model.config.model_type != "qwen3_next"
+    rotary = body.rotary_emb(x, positions.expand(3, 1, -1) if fused else positions)
+    np.asarray(model.lm_head(head.norm(head.layers[0](x, rotary)))[0], "<f4").tofile(folder / "mtp_logits.bin")
+
+    tensors, experts = head.state_dict(), "layers.0.mlp.experts."
+    if not fused:
+        stacks = zip(("gate", "up", "down"), (*tensors.pop(experts + "gate_up_proj").chunk(2, 1), tensors.pop(experts + "down_proj")))
+        tensors |= {f"{experts}{i}.{part}_proj.weight": w for part, stack in stacks for i, w in enumerate(stack)}
+    file = folder / "model.safetensors"
+    save_file(load_file(file) | {f"mtp.{name}": t.to(dtype).contiguous() for name, t in tensors.items()}, file, {"format": "pt"})
 
 
 def write_published(folder: Path, repository: str, text: Path) -> None:

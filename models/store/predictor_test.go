@@ -1,0 +1,40 @@
+package store
+
+import "testing"
+
+func (r *rig) expectServed(name string, want bool) {
+	r.Helper()
+	if _, got := r.hub.Served()[name]; got != want {
+		r.Errorf("%s was fetched: %v", name, got)
+	}
+}
+
+func TestAFoldersSideFileIsPulledAndRemovedWithIt(t *testing.T) {
+	r := newRig(t)
+	files := r.folder()
+	files["mtp/weights.safetensors"] = []byte("a damaged head")
+	r.hub.Publish("org/model", "main", files)
+	r.pull("org/model")
+	r.expectServed("mtp/weights.safetensors", true)
+	r.expectList("org/model")
+	r.must(r.Remove("org/model"))
+	r.expectNoFiles("hub/models--*")
+}
+
+func TestQuantisationsShareAPredictorsFile(t *testing.T) {
+	r := newRig(t)
+	r.hub.Publish("org/m", "main", map[string][]byte{
+		"M-Q4_K_M.gguf": r.gguf(1), "M-Q6_K.gguf": r.gguf(2), "mtp-M-BF16.gguf": {3}, "mtp-M-Q8_0.gguf": {4}, "mtp-N-Q4_K_M.gguf": {5},
+	})
+	r.pull("org/m:Q6_K")
+	r.expectServed("mtp-M-Q8_0.gguf", true)
+	r.expectServed("mtp-M-BF16.gguf", false)
+	r.expectServed("mtp-N-Q4_K_M.gguf", false)
+	before := r.pull("org/m:Q4_K_M").Bytes
+	r.must(r.Remove("org/m:Q6_K"))
+	if after, err := r.Find("org/m"); err != nil || after.Bytes != before {
+		t.Errorf("%d of %d bytes are left: %v", after.Bytes, before, err)
+	}
+	r.must(r.Remove("org/m"))
+	r.expectNoFiles("hub/models--*")
+}
