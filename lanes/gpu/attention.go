@@ -21,8 +21,8 @@ var HeadWidths = []int{64, 128, 256}
 // AttentionModule names the attention kernels for a head's width.
 func AttentionModule(width int) string { return fmt.Sprint("attention-", width) }
 
-// partialBytes bounds the scratch of spread windows. Those that do not fit fold in registers.
-const partialBytes = 64 << 20
+// leastPartialBytes is the least scratch of spread windows. Those that do not fit fold in registers.
+const leastPartialBytes = 64 << 20
 
 // attentionArguments mirrors Attention in the attention kernels.
 type attentionArguments struct {
@@ -44,7 +44,7 @@ func (b *loader) attend(a *models.Attention) {
 	if !slices.Contains(HeadWidths, a.Width) {
 		b.refuse("attention heads of %d, only of %v", a.Width, HeadWidths)
 	}
-	planner := attentionPlanner{a.Heads / a.KVHeads, a.KVHeads, partialBytes / (4 * a.Heads * (a.Width + 2)), b.gpu.Processors()}
+	planner := attentionPlanner{a.Heads / a.KVHeads, a.KVHeads, b.logitsBytes / (4 * a.Heads * (a.Width + 2)), b.gpu.Processors()}
 	if b.attention != (attentionPlanner{}) && b.attention != planner {
 		b.refuse("attention layers of different shapes")
 	}
@@ -56,7 +56,7 @@ func (b *loader) attend(a *models.Attention) {
 		merge:      b.kernel(module, "attentionMerge", a.Width/2),
 		queryWidth: a.Heads * a.QueryStride(),
 		arguments: attentionArguments{
-			in: b.passed, queries: b.rows("queries", 2*a.OutputWidth()), partials: b.shared("partials", partialBytes),
+			in: b.passed, queries: b.rows("queries", 2*a.OutputWidth()), partials: b.logits(),
 			out: b.halves("mixed", a.OutputWidth()), frequencies: b.floats(a.Rotary.Frequencies),
 			inStride: int32(passStride(a.InputWidth())), outStride: int32(padded(a.OutputWidth())), pageOffset: int32(pages.entryBytes / 2),
 			heads: int32(a.Heads), kvHeads: int32(a.KVHeads), gated: flag(a.Gated),

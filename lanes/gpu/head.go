@@ -39,7 +39,7 @@ func (b *loader) head(source models.Norm, weights *matrix) *head {
 		norm: b.norm(source), hidden: b.hidden, layout: weights.layout,
 		summarise: b.kernel("sample", "summariseLogits", 32*summariseWarps), draw: b.kernel("sample", "draw", drawThreads),
 		arguments: sampleArguments{
-			logits: b.allocate(mostOutputs * 4 * stride), segments: b.allocate(mostOutputs * 8 * drawThreads),
+			logits: b.logits(), segments: b.allocate(mostOutputs * 8 * drawThreads),
 			vocabulary: int32(vocabulary), stride: int32(stride),
 		},
 	}

@@ -19,6 +19,8 @@ type loader struct {
 	passed   Address     // the last step's output
 	scratch  map[scratchKey]Address
 	packing  []packJob
+
+	logitsBytes int
 }
 
 // partialSums are slices of a sum, each of mostRows rows as wide as the residual.
@@ -35,8 +37,25 @@ type scratchKey struct {
 // Load implements lanes.Lane. All that can be refused is refused before the weights are packed.
 func (l *Lane) Load(m *models.Model) (lanes.Limits, error) {
 	defer l.gpu.Enter()()
+	b := l.layOut(m)
+	if b.err != nil {
+		return lanes.Limits{}, b.err
+	}
+	l.check.Limits = lanes.Limits{
+		Rows: mostRows, Windows: mostWindows, Outputs: mostOutputs, Drafts: mostDrafts, Vocabulary: m.Vocabulary(), WeightBytes: b.weightBytes(),
+		Bytes: [2]int64{int64(l.pools[lanes.Slots].entryBytes), int64(l.pools[lanes.Pages].entryBytes)},
+	}
+	if m.Predictor != nil {
+		l.check.Limits.Guesses = mostGuesses
+	}
+	return l.check.Limits, packAll(l.gpu, b.packing)
+}
+
+// layOut allocates all that the model needs beside the pools, and prepares its steps.
+func (l *Lane) layOut(m *models.Model) *loader {
 	b := &loader{Lane: l, hidden: m.Hidden(), scratch: map[scratchKey]Address{}}
 	b.residual = b.rows("residual", 4*padded(b.hidden))
+	b.logitsBytes = max(mostOutputs*4*passStride(m.Vocabulary()), leastPartialBytes)
 	embedding := b.matrix(m.Embedding)
 	first := b.embed(embedding)
 	if m.Predictor != nil {
@@ -52,21 +71,18 @@ func (l *Lane) Load(m *models.Model) (lanes.Limits, error) {
 	if m.Predictor != nil {
 		l.predictor = b.predictor(m.Predictor, first)
 	}
-	if b.err != nil {
-		return lanes.Limits{}, b.err
-	}
-	l.check.Limits = lanes.Limits{
-		Rows: mostRows, Windows: mostWindows, Outputs: mostOutputs, Drafts: mostDrafts, Vocabulary: m.Vocabulary(),
-		Bytes: [2]int64{int64(l.pools[lanes.Slots].entryBytes), int64(l.pools[lanes.Pages].entryBytes)},
-	}
-	if m.Predictor != nil {
-		l.check.Limits.Guesses = mostGuesses
-	}
-	for _, job := range b.packing {
-		l.check.Limits.WeightBytes += int64(job.bytesEach())
-	}
-	return l.check.Limits, packAll(l.gpu, b.packing)
+	return b
 }
+
+func (b *loader) weightBytes() (bytes int64) {
+	for _, job := range b.packing {
+		bytes += int64(job.bytesEach())
+	}
+	return bytes
+}
+
+// logits is idle until the head runs, so attention keeps its pieces there.
+func (b *loader) logits() Address { return b.shared("logits", b.logitsBytes) }
 
 func (b *loader) addSteps(steps []models.Step) {
 	for _, s := range steps {

@@ -140,8 +140,7 @@ func (p *predictor) enqueueGuess(q *queue, t *table, stage int32, common int, ne
 // between is the part of a dense product that stores its outputs from the tile that holds first, up to end.
 func (m matmul) between(first, end int) *matmul {
 	a, skipped := &m.arguments, first/TileRows
-	tileBytes := int(a.matrix.gains-a.matrix.tiles) / int(a.matrix.tileCount)
-	a.matrix.tiles, a.matrix.gains = a.matrix.tiles.plus(skipped*tileBytes), a.matrix.gains.plus(4*skipped*TileRows)
+	a.matrix.tiles, a.matrix.gains = a.matrix.tiles.plus(skipped*m.tileBytes), a.matrix.gains.plus(4*skipped*TileRows)
 	a.matrix.tileCount, a.matrix.outputs = int32(ceilDiv(end, TileRows)-skipped), int32(end-skipped*TileRows)
 	if a.out = a.out.plus(4 * skipped * TileRows); a.biasOrGates != 0 {
 		a.biasOrGates = a.biasOrGates.plus(4 * skipped * TileRows)

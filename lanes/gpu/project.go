@@ -23,6 +23,7 @@ type matmulArguments struct {
 
 type matmul struct {
 	name        string
+	tileBytes   int
 	arguments   matmulArguments
 	slices      int
 	tilings     []Matmul
@@ -51,7 +52,7 @@ func (b *loader) project(p *models.Project) {
 
 func (b *loader) matmul(name string, m *matrix, slices int, arguments matmulArguments) *matmul {
 	arguments.matrix, arguments.in = m.matrixArguments, b.passed
-	product := &matmul{name: name, arguments: arguments, slices: min(slices, int(m.blocks))}
+	product := &matmul{name: name, tileBytes: m.tileBytes(), arguments: arguments, slices: min(slices, int(m.blocks))}
 	if b.err == nil {
 		product.tilings, b.err = b.gpu.Matmuls(m.layout)
 	}

@@ -6,7 +6,7 @@ import "twofold/models"
 // For a model that Load refuses, it is zero.
 func ScratchBytes(m *models.Model) int64 {
 	device := &countingDevice{}
-	b := New(device).lay(m)
+	b := New(device).layOut(m)
 	if b.err != nil {
 		return 0
 	}
