@@ -35,8 +35,10 @@ func (s *Scheduler) admit() error {
 		if st == nil || !displaces && (full || len(st.Tokens) > s.crowdedAbove) {
 			return nil
 		}
+		// If its prefix was evicted meanwhile, it may no longer be next.
+		expected := st.onDevice
 		match := s.lookUp(st)
-		if s.follow(st, match.Length) {
+		if match.Length < expected || s.follow(st, match.Length) {
 			continue
 		}
 		err := ErrNoMemory
@@ -61,7 +63,7 @@ func (s *Scheduler) admit() error {
 	return nil
 }
 
-// nextInLine picks the shortest prompt, foreground before background, unless an older stream is out of patience.
+// nextInLine picks the one with least to read, foreground before background, unless an older stream is out of patience.
 func (s *Scheduler) nextInLine() (next *stream) {
 	for _, st := range s.waiting {
 		switch {
@@ -79,7 +81,7 @@ func (s *Scheduler) nextInLine() (next *stream) {
 func compareUrgency(a, b *stream) int {
 	switch {
 	case a.yields() == b.yields():
-		return cmp.Compare(a.unread(), b.unread())
+		return cmp.Compare(a.left(), b.left())
 	case a.yields():
 		return 1
 	}
@@ -112,8 +114,8 @@ func (s *Scheduler) relieve() error {
 	case len(s.running) > 1:
 		s.crowdedAbove = 0
 		return s.pause(last)
-	case last.copier != nil:
-		last.copier = nil
+	case last.drafters != nil:
+		last.drafters = nil
 	default:
 		last.fail(noRoomFor(last))
 	}

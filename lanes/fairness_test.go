@@ -41,6 +41,26 @@ func TestAShortPromptOvertakesALongOne(t *testing.T) {
 	})
 }
 
+func TestTheQueueGoesByWhatIsLeftToRead(t *testing.T) {
+	for _, cachedWhileItWaits := range []bool{false, true} {
+		inWorld(t, func(w *world) {
+			w.settings.Parallel = 1
+			w.start()
+			long, running := w.request(3000, 1), w.request(20, 20)
+			if cachedWhileItWaits {
+				running = long
+			} else {
+				w.run(long)
+			}
+			w.send(running)
+			short, again := w.send(w.request(300, 1)), w.send(long)
+			if again.wait(); short.finished() || again.summary.Cached != 2999 {
+				w.t.Errorf("the short prompt went before one of which %d tokens were cached", again.summary.Cached)
+			}
+		})
+	}
+}
+
 func TestNobodyStarvesUnderAFloodOfShortPrompts(t *testing.T) {
 	for _, background := range []bool{false, true} {
 		inWorld(t, func(w *world) {

@@ -27,11 +27,12 @@ func cpuCost(rows int) time.Duration { return time.Duration(20+10*rows) * time.M
 // world is a scheduler in the making, and then running.
 type world struct {
 	*lanes.Scheduler
-	t        *testing.T
-	lane     *lanetest.Simulated
-	settings lanes.Settings
-	around   lanes.Surroundings
-	random   *rand.Rand
+	t              *testing.T
+	lane           *lanetest.Simulated
+	settings       lanes.Settings
+	around         lanes.Surroundings
+	random         *rand.Rand
+	guesses, steps int // that the lane has made
 }
 
 func inWorld(t *testing.T, test func(*world)) {
@@ -55,6 +56,7 @@ func (w *world) start() {
 		old := w.lane
 		w.lane = lanetest.NewSimulated()
 		w.lane.Limits, w.lane.Cost, w.lane.Period, w.lane.Stray = old.Limits, old.Cost, old.Period, old.Stray
+		w.lane.Right, w.lane.GuessCost = old.Right, old.GuessCost
 	}
 	w.Scheduler = w.around.NewScheduler(w.lane, w.lane.Limits, w.settings)
 }

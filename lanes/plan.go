@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -17,7 +18,8 @@ const (
 type portion struct {
 	stream  *stream
 	rows    int // unread tokens
-	drafts  []int32
+	drafts  int
+	drafter draft.Drafter // nil without drafts
 	filling bool
 }
 
@@ -27,47 +29,62 @@ type planner struct {
 	pace     pace
 	allotter draft.Allotter
 
-	promptRounds                       int
-	decodeRows, promptRows, promptRoom int // of the last plan
+	promptRounds           int
+	promptRows, promptRoom int     // of the last plan
+	lastUndisturbed        float64 // the seconds of the last round without prompt rows
 
 	portions []portion // reused between rounds
-	offers   []draft.Offer
+	decoding []draft.Stream
 	filling  []*stream
 }
 
 // plan gives a row to each decoding stream, then drafts where they pay, then pieces of prompts.
 func (p *planner) plan(running []*stream) []portion {
-	p.portions, p.offers, p.filling = p.portions[:0], p.offers[:0], p.filling[:0]
+	p.portions, p.decoding, p.filling = p.portions[:0], p.decoding[:0], p.filling[:0]
 	for _, s := range running {
 		if s.decoding() {
-			p.portions, p.offers = append(p.portions, portion{stream: s, rows: 1}), append(p.offers, s.offer())
+			p.portions = append(p.portions, portion{stream: s, rows: 1})
+			p.decoding = append(p.decoding, draft.Stream{Drafters: s.drafters, Room: s.most - len(s.Tokens) - 1})
 		} else if s.ready() {
 			p.filling = append(p.filling, s)
 		}
 	}
 	// Every running stream may need a row and an output, so drafts leave those.
-	p.allotter.Allot(p.offers, min(p.limits.Drafts, p.limits.Outputs-len(running), p.limits.Rows-len(running)))
-	p.decodeRows, p.promptRows = len(p.portions), 0
-	for i, offer := range p.offers {
-		p.portions[i].drafts = p.portions[i].stream.guess(offer.Rows)
-		p.decodeRows += len(p.portions[i].drafts)
+	p.allotter.Allot(p.decoding, min(p.limits.Drafts, p.limits.Outputs-len(running), p.limits.Rows-len(running)), p.limits.Guesses)
+	for i, d := range p.decoding {
+		if d.Rows > 0 {
+			p.portions[i].drafts, p.portions[i].drafter = d.Rows, d.Drafter
+		}
 	}
-	if len(p.filling) > 0 {
+	if p.promptRows = 0; len(p.filling) > 0 {
 		p.planPrompts()
 	}
 	return p.portions
+}
+
+// decodeRows counts the plan's pending tokens and drafts.
+func (p *planner) decodeRows() (rows int) {
+	for _, d := range p.portions[:len(p.decoding)] {
+		rows += 1 + d.drafts
+	}
+	return rows
+}
+
+// undisturbed is the time that the plan would take without prompt rows, or 0 if no such round has run.
+func (p *planner) undisturbed() float64 {
+	return cmp.Or(p.allotter.Rounds.Seconds(p.decodeRows()), p.lastUndisturbed)
 }
 
 func (p *planner) planPrompts() {
 	p.orderPrompts()
 	background := p.filling[0].yields()
 	foregroundDecodes := slices.ContainsFunc(p.portions, func(d portion) bool { return !d.stream.yields() })
-	room := p.limits.Rows - p.decodeRows
-	if p.decodeRows > 0 {
-		room = p.pace.promptRows(p.allotter.Costs.Seconds(p.decodeRows), room, background && foregroundDecodes)
+	room := p.limits.Rows - p.decodeRows()
+	if len(p.decoding) > 0 {
+		room = p.pace.promptRows(p.undisturbed(), room, background && foregroundDecodes)
 	}
 	p.promptRoom = room
-	outputs := p.limits.Outputs - p.decodeRows
+	outputs := p.limits.Outputs - p.decodeRows()
 	for _, s := range p.filling {
 		// A background prompt would make the round longer for a foreground one.
 		if p.promptRows == room || outputs == 0 || s.yields() && !background {
@@ -101,10 +118,10 @@ func (p *planner) orderPrompts() {
 // observe learns from the time that the last plan took to run.
 func (p *planner) observe(took time.Duration) {
 	if p.promptRows == 0 {
-		p.allotter.Costs.Observe(p.decodeRows, took)
-		p.pace.mixedRounds = 0
+		p.allotter.Rounds.Observe(p.decodeRows(), took)
+		p.lastUndisturbed, p.pace.mixedRounds = took.Seconds(), 0
 		return
 	}
 	p.promptRounds++
-	p.pace.observe(p.allotter.Costs.Seconds(p.decodeRows), p.promptRoom, p.promptRows, took.Seconds())
+	p.pace.observe(p.undisturbed(), p.promptRoom, p.promptRows, took.Seconds())
 }

@@ -22,12 +22,14 @@ const (
 // The cache cuts sequences where pages end.
 var _ = [1]int{}[PageRows-cache.PageRows]
 
+// lookUp finds a waiting stream's longest prefix on the device, and notes its length.
 func (s *Scheduler) lookUp(st *stream) cache.Match {
 	reusable := st.reusable()
 	match := s.prefixes.Find(&reusable)
 	if match.Length < shortestPrefix {
-		return cache.Match{Shared: match.Shared}
+		match = cache.Match{Shared: match.Shared}
 	}
+	st.onDevice = match.Length
 	return match
 }
 
@@ -155,5 +157,9 @@ func (s *Scheduler) keepPrefix(st *stream, length int, slot int32) {
 		return
 	}
 	e.Pages = s.memory.share(Pages, st.pages[:PagesFor(length)]...)
+	for _, waiting := range s.waiting {
+		reusable := waiting.reusable()
+		waiting.onDevice = max(waiting.onDevice, s.prefixes.Serves(e, &reusable))
+	}
 	s.evictDownTo(s.mostPrefixes())
 }

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"twofold/lanes"
+	"twofold/lanes/lanetest"
 )
 
 // endless decodes plainly until it is cancelled.
@@ -173,6 +175,39 @@ func TestTheTraceIsBoundedAndReadableDuringARound(t *testing.T) {
 		}
 		if last := w.Trace(499); len(last) != 1 || last[0].Took != gpuCost(1) || last[0].Windows[0] != (lanes.WindowTrace{Stream: 1, Decode: 1}) {
 			w.t.Errorf("the last round is %+v", last)
+		}
+	})
+}
+
+// damaged gives no token from a position on.
+type damaged struct {
+	*lanetest.Simulated
+	from int
+}
+
+func (l damaged) Round(windows []lanes.Window) ([]lanes.Result, error) {
+	results, err := l.Simulated.Round(windows)
+	for i, result := range results {
+		for back := range min(len(result.Outputs), windows[i].Position+len(windows[i].Tokens)-l.from) {
+			result.Outputs[len(result.Outputs)-1-back].Token = lanes.NoToken
+		}
+	}
+	return results, err
+}
+
+func TestLogitsThatAreNoNumbersEndTheirStreamAlone(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.Scheduler = lanes.NewScheduler(damaged{w.lane, 100}, w.lane.Limits, w.settings)
+		short, echoed := w.request(10, 60), w.request(120, 1)
+		short.NoCache, echoed.Echo = true, true
+		beside := w.send(short)
+		for _, r := range []lanes.Request{w.request(120, 5), w.request(10, 200), echoed} {
+			if got := w.begin(r).wait(); got.err == nil || !strings.Contains(got.err.Error(), "not numbers") || slices.Contains(got.ids(), lanes.NoToken) {
+				w.t.Errorf("got %v and %v", got.ids(), got.err)
+			}
+		}
+		if w.check(short, beside); w.Stats().Snapshots != 0 {
+			w.t.Errorf("%+v", w.Stats())
 		}
 	})
 }

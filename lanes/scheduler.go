@@ -71,7 +71,8 @@ type Scheduler struct {
 	prefixes         cache.Index
 	saving           bool
 	planner          planner
-	windows          []Window
+	windows          []Window // reused between rounds
+	guesses          []Guess
 	totals           Stats
 }
 
@@ -191,6 +192,7 @@ func (s *Scheduler) enqueue(st *stream) {
 	s.totals.Requests++
 	st.id = s.totals.Requests
 	st.catchUp()
+	s.lookUp(st)
 	s.waiting = append(s.waiting, st)
 }
 
@@ -246,9 +248,13 @@ func (s *Scheduler) round() error {
 	} else if err != nil {
 		return err
 	}
+	if err := s.guess(portions); err != nil {
+		return err
+	}
 	s.windows = s.windows[:0]
-	for _, p := range portions {
-		s.windows = append(s.windows, p.stream.nextWindow(p.rows, p.drafts))
+	for i := range portions {
+		p := &portions[i]
+		s.windows = append(s.windows, p.stream.nextWindow(p.rows, p.takeDrafts()))
 	}
 	began := time.Now()
 	results, err := s.lane.Round(s.windows)
@@ -276,7 +282,7 @@ func (s *Scheduler) round() error {
 // provide finds the pages that a round will write, and then slots for its snapshots.
 func (s *Scheduler) provide(portions []portion) error {
 	for _, p := range portions {
-		if err := s.cover(p.stream, p.stream.filled+p.rows+len(p.drafts)); err != nil {
+		if err := s.cover(p.stream, p.stream.filled+p.rows+p.drafts); err != nil {
 			return err
 		}
 	}

@@ -99,7 +99,7 @@ func (s *Scheduler) record(portions []portion, began, ended time.Time) {
 	round := &s.board.rounds[s.totals.Rounds%tracedRounds]
 	*round = RoundTrace{s.totals.Rounds, began, ended.Sub(began), round.Windows[:0]}
 	for _, p := range portions {
-		w := WindowTrace{Stream: p.stream.id, Decode: 1, Drafts: len(p.drafts), Accepted: p.stream.keep}
+		w := WindowTrace{Stream: p.stream.id, Decode: 1, Drafts: p.drafts, Accepted: p.stream.keep}
 		if p.filling {
 			w.Prompt, w.Decode = p.rows, 0
 		}

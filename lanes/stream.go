@@ -11,9 +11,6 @@ import (
 	"twofold/lanes/draft"
 )
 
-// usualReply is the most tokens of a reply that the copy index is sized for.
-const usualReply = 8192
-
 // stream is a request under way. Once it has arrived, only the scheduler's goroutine touches it.
 type stream struct {
 	id      int64
@@ -24,14 +21,15 @@ type stream struct {
 	cache.Sequence     // the prompt, then the reply
 	most           int // the length at which the reply ends
 	done           bool
-	copier         *draft.Copier // nil without drafts
-	steering       *steering     // nil if nothing bends the reply
-	scored         []Token       // the prompt's log-probabilities so far
+	drafters       []draft.Drafter
+	steering       *steering // nil if nothing bends the reply
+	scored         []Token   // the prompt's log-probabilities so far
 
 	seating
 	overtaken int     // by how many, while it was the oldest to wait
 	leader    *stream // which is filling the first awaited tokens of this one
 	awaited   int
+	onDevice  int  // the longest prefix there, as far as is known while the stream waits
 	onDisk    int  // the longest prefix there
 	damaged   bool // a longer one could not be read
 
@@ -71,9 +69,7 @@ func (s *Scheduler) newStream(ctx context.Context, r Request) (*stream, error) {
 	if st.steering, err = newSteering(&st.request, st.Tokens, s.limits.Vocabulary, s.vocabulary); err != nil {
 		return nil, err
 	}
-	if !r.NoDrafts && s.settings.CopyRows > 1 && reply > 2 {
-		st.copier = draft.NewCopier(s.settings.CopyRows, st.Tokens, min(reply, usualReply))
-	}
+	st.drafters = s.newDrafters(st, reply)
 	if reusable := st.reusable(); s.disk != nil {
 		st.onDisk = s.disk.Find(&reusable)
 	}
@@ -120,6 +116,14 @@ func (s *stream) ready() bool { return s.stopRestoring == nil }
 // unread is the number of tokens that the lane has yet to read.
 func (s *stream) unread() int { return len(s.Tokens) - s.filled }
 
+// left is how many tokens the lane must read for the stream, once the caches have given theirs.
+func (s *stream) left() int {
+	if s.slot == none {
+		return len(s.Tokens) - max(s.onDevice, s.onDisk)
+	}
+	return s.unread()
+}
+
 // decoding reports whether only a token that the model drew is left to read.
 func (s *stream) decoding() bool { return s.unread() == 1 && len(s.Tokens) > len(s.request.Prompt) }
 
@@ -165,26 +169,6 @@ func (s *stream) reach() int {
 	return s.unread()
 }
 
-// offer says what the stream could draft. The reply must have room for it.
-func (s *stream) offer() draft.Offer {
-	if s.copier == nil {
-		return draft.Offer{}
-	}
-	return s.copier.Offer(s.most - len(s.Tokens) - 1)
-}
-
-// guess gives up to count drafts, and none that could not be drawn.
-func (s *stream) guess(count int) []int32 {
-	if count == 0 {
-		return nil
-	}
-	drafts := s.copier.Guess(s.Tokens, count)
-	if s.steering != nil {
-		return s.steering.allowed(drafts)
-	}
-	return drafts
-}
-
 // nextWindow holds the next rows unread tokens and then the drafts.
 func (s *stream) nextWindow(rows int, drafts []int32) Window {
 	end := s.filled + rows
@@ -226,6 +210,9 @@ func (s *stream) absorb(w *Window, result Result) {
 	}
 	outputs := result.Outputs
 	for ; len(outputs) > 0 && s.echoing() && len(s.scored)+1 < len(s.Tokens); outputs = outputs[1:] {
+		if !s.sound(outputs[0]) {
+			return
+		}
 		s.scored = append(s.scored, Token{ID: s.Tokens[len(s.scored)+1], Logprob: outputs[0].Named[0], Top: copied(outputs[0].Top)})
 	}
 	if len(outputs) == 0 {
@@ -236,6 +223,9 @@ func (s *stream) absorb(w *Window, result Result) {
 	}
 	drafts := w.Tokens[len(w.Tokens)-w.Drafts:]
 	for i, out := range outputs {
+		if !s.sound(out) {
+			return
+		}
 		s.Append(out.Token)
 		s.drawn = append(s.drawn, Token{out.Token, out.Logprob, copied(out.Top), copied(out.Named)})
 		if s.advance(out.Token, len(s.Tokens)); s.done || i == len(drafts) || drafts[i] != out.Token {
@@ -244,15 +234,21 @@ func (s *stream) absorb(w *Window, result Result) {
 		s.keep++
 	}
 	s.filled += s.keep
-	if s.copier != nil {
-		s.copier.Follow(s.Tokens)
-	}
-	if len(drafts) > 0 {
-		s.copier.Verified(len(drafts), s.keep)
+	for _, d := range s.drafters {
+		d.Follow(s.Tokens)
 	}
 	s.summary.Rounds++
 	s.summary.Drafted += len(drafts)
 	s.summary.Accepted += s.keep
+}
+
+// sound ends a stream whose output is not. Its state may be no better, so no more of it is cached.
+func (s *stream) sound(out Output) bool {
+	if out.Token == NoToken {
+		s.request.NoCache = true
+		s.fail(errors.New("the model gave logits that are not numbers: its checkpoint may be damaged"))
+	}
+	return out.Token != NoToken
 }
 
 // copied keeps part of a lane's result past its next round.

@@ -59,6 +59,14 @@ func (x *Index) Find(s *Sequence) (m Match) {
 	return m
 }
 
+// Serves is the length at which s can be resumed from an entry, or 0.
+func (x *Index) Serves(e *Entry, s *Sequence) int {
+	if shared := s.Shared(&e.Sequence); shared == len(e.Tokens) || x.Stateless {
+		return shared
+	}
+	return 0
+}
+
 // Use puts off the eviction of a match. It does the same for the conversation's
 // first snapshot, its system prompt, which only the next conversation will ask for.
 func (x *Index) Use(m Match) {

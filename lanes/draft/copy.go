@@ -1,6 +1,3 @@
-// Package draft guesses a stream's next tokens, and decides which guesses are
-// worth their rows. A guess changes only speed: it is accepted if it is the
-// token that the model draws.
 package draft
 
 import "math/bits"
@@ -38,7 +35,7 @@ type Copier struct {
 	matched  int     // how many tokens before source equal the last ones
 
 	breaks, exposure float64
-	guess            []int32
+	drafts           []int32 // of the round under way
 }
 
 // NewCopier indexes a history that may grow by about growth tokens. Its windows have at most mostRows rows.
@@ -63,8 +60,12 @@ func (c *Copier) place(history []int32) *int32 {
 	return &c.follower[hash>>32&uint64(len(c.follower)-1)]
 }
 
-// Follow reads the tokens that the history has gained.
+// Follow implements Drafter.
 func (c *Copier) Follow(history []int32) {
+	if len(c.drafts) > 0 {
+		c.resize(len(c.drafts), agreed(c.drafts, history[c.seen:]))
+		c.drafts = c.drafts[:0]
+	}
 	for ; c.seen < len(history); c.seen++ {
 		if c.source > 0 {
 			c.exposure += 1 / float64(c.matched)
@@ -99,29 +100,30 @@ func (c *Copier) findSource(history []int32) {
 	}
 }
 
-// Offer says what the copier could draft now, within room tokens.
-func (c *Copier) Offer(room int) Offer {
+// Offer implements Drafter.
+func (c *Copier) Offer() Offer {
 	if c.source == 0 {
 		return Offer{}
 	}
-	return Offer{
-		Most: max(0, min(c.rows-1, room)), Proven: !c.broken && c.matched >= provenTokens,
-		matched: c.matched, fragility: (c.breaks + priorBreaks) / (c.exposure + priorExposure),
-	}
+	return Offer{Most: c.rows - 1, Proven: !c.broken && c.matched >= provenTokens}
 }
 
-// Guess gives count tokens of the offer. They are valid until the next call.
-func (c *Copier) Guess(history []int32, count int) []int32 {
-	c.guess = append(c.guess[:0], history[c.source:min(c.source+count, len(history))]...)
-	// A source near the end runs on into the guess itself, which continues a cycle.
-	for at := 0; len(c.guess) < count; at++ {
-		c.guess = append(c.guess, c.guess[at])
-	}
-	return c.guess
+// Chance implements Drafter.
+func (c *Copier) Chance(depth int) float64 {
+	return 1 - (c.breaks+priorBreaks)/(c.exposure+priorExposure)/float64(c.matched+depth)
 }
 
-// Verified reports how much of the last guess was accepted.
-func (c *Copier) Verified(proposed, accepted int) {
+// Draft implements Drafter.
+func (c *Copier) Draft(history []int32, count int) []int32 {
+	c.drafts = append(c.drafts[:0], history[c.source:min(c.source+count, len(history))]...)
+	// A source near the end runs on into the drafts themselves, which continues a cycle.
+	for at := 0; len(c.drafts) < count; at++ {
+		c.drafts = append(c.drafts, c.drafts[at])
+	}
+	return c.drafts
+}
+
+func (c *Copier) resize(proposed, accepted int) {
 	switch c.broken = accepted < proposed; {
 	case c.broken:
 		c.rows = max(c.rows/2, min(FirstRows, c.mostRows))

@@ -25,14 +25,14 @@ func quoting(matched int) (*draft.Copier, []int32) {
 }
 
 func TestACopyNeedsEightTokensAndContinuesCycles(t *testing.T) {
-	if c, _ := quoting(7); c.Offer(100).Most != 0 {
+	if c, _ := quoting(7); c.Offer().Most != 0 {
 		t.Error("seven tokens made an offer")
 	}
-	if c, history := quoting(8); c.Offer(100).Most != 15 || !slices.Equal(c.Guess(history, 3), history[508:511]) {
-		t.Errorf("eight tokens offer %+v", c.Offer(100))
+	if c, history := quoting(8); c.Offer().Most != 15 || !slices.Equal(c.Draft(history, 3), history[508:511]) {
+		t.Errorf("eight tokens offer %+v", c.Offer())
 	}
 	cycle := slices.Repeat([]int32{1, 2, 3}, 10)
-	if got := draft.NewCopier(128, cycle, 0).Guess(cycle, 10); !slices.Equal(got, cycle[:10]) {
+	if got := draft.NewCopier(128, cycle, 0).Draft(cycle, 10); !slices.Equal(got, cycle[:10]) {
 		t.Errorf("a cycle goes on with %v", got)
 	}
 }
@@ -40,16 +40,18 @@ func TestACopyNeedsEightTokensAndContinuesCycles(t *testing.T) {
 func allot(perRow time.Duration, spare int, matches ...int) (rows []int) {
 	var a draft.Allotter
 	for width := 1; width <= 256; width *= 2 {
-		a.Costs.Observe(width, 10*time.Millisecond+time.Duration(width)*perRow)
+		for range 2 {
+			a.Rounds.Observe(width, 10*time.Millisecond+time.Duration(width)*perRow)
+		}
 	}
-	var offers []draft.Offer
+	var streams []draft.Stream
 	for _, matched := range matches {
 		c, _ := quoting(matched)
-		offers = append(offers, c.Offer(100))
+		streams = append(streams, draft.Stream{Drafters: []draft.Drafter{c}, Room: 100})
 	}
-	a.Allot(offers, spare)
-	for _, offer := range offers {
-		rows = append(rows, offer.Rows)
+	a.Allot(streams, spare, 0)
+	for _, s := range streams {
+		rows = append(rows, s.Rows)
 	}
 	return rows
 }
@@ -69,12 +71,44 @@ func TestRowsGoWhereTheyBuyTheMost(t *testing.T) {
 func TestOneSlowRoundDoesNotCondemnAWidth(t *testing.T) {
 	var costs draft.Costs
 	costs.Observe(16, time.Second)
+	costs.Observe(16, time.Second)
 	for range 300 {
 		costs.Observe(1, time.Millisecond)
 	}
 	costs.Observe(1, time.Second)
 	if one, wide := costs.Seconds(1), costs.Seconds(16); one > 0.0014 || wide > 2*one {
 		t.Errorf("one row takes %g s, and 16 take %g", one, wide)
+	}
+}
+
+func TestTheFirstTimingOfAWidthIsNotBelieved(t *testing.T) {
+	var costs draft.Costs
+	for _, took := range []time.Duration{time.Second, time.Millisecond} {
+		if got := costs.Seconds(4); got != 0 {
+			t.Errorf("an estimate of %g s", got)
+		}
+		costs.Observe(4, took)
+	}
+	if got := costs.Seconds(4); got != 0.001 {
+		t.Errorf("an estimate of %g s", got)
+	}
+}
+
+func TestAVocabularyKeepsTheMarkersAndTheNewestRareTokens(t *testing.T) {
+	history := append(text(20_000), 40_000)
+	head := new(draft.Heads).New(draft.NewVocabulary(60_160, 60_000), history)
+	head.Follow(append(history, 55_555, 7, 55_555))
+	own := slices.Sorted(slices.Values(head.Vocabulary.Own))
+	if len(slices.Compact(own)) != draft.MostOwn || int(own[0]) < head.Vocabulary.Common || head.Vocabulary.Common != 32_768 {
+		t.Errorf("%d common tokens, and %v", head.Vocabulary.Common, own)
+	}
+	for _, token := range []int32{40_000, 55_555, 59_950, 59_999} {
+		if !slices.Contains(own, token) {
+			t.Errorf("%d is missing", token)
+		}
+	}
+	if small := draft.NewVocabulary(1024, 1012); small.Common != 1024 || small.Own != nil {
+		t.Errorf("%+v", small)
 	}
 }
 

@@ -22,6 +22,10 @@ type Simulated struct {
 	Period, Stray int
 	// Cost, if set, is slept for each round: in a testing/synctest bubble it is the round's exact time.
 	Cost func(rows int) time.Duration
+	// If Limits.Guesses is set, Right of its guesses are what the model draws without
+	// rules, and each step of so many streams takes GuessCost, if that is set.
+	Right     float32
+	GuessCost func(streams int) time.Duration
 	// Watch, if set, sees each round before it runs, and may fail it.
 	Watch func([]lanes.Window) error
 
@@ -149,10 +153,14 @@ func (l *Simulated) resume(w *lanes.Window) (state simulatedState, err error) {
 	return state, err
 }
 
-func (l *Simulated) read(w *lanes.Window, state simulatedState) (result lanes.Result) {
-	tokenAt := func(position int) int32 {
-		return int32(l.pages[w.Pages[position/lanes.PageRows]][position%lanes.PageRows].Token)
+func (l *Simulated) tokensIn(pages []int32) func(position int) int32 {
+	return func(position int) int32 {
+		return int32(l.pages[pages[position/lanes.PageRows]][position%lanes.PageRows].Token)
 	}
+}
+
+func (l *Simulated) read(w *lanes.Window, state simulatedState) (result lanes.Result) {
+	tokenAt := l.tokensIn(w.Pages)
 	l.slots[w.Slot] = state
 	for i, token := range w.Tokens {
 		state = state.after(token)
@@ -173,6 +181,46 @@ func (l *Simulated) read(w *lanes.Window, state simulatedState) (result lanes.Re
 		}
 	}
 	return result
+}
+
+// Guess implements lanes.Guesser. It holds a guess's slot and pages to the same history as a round's.
+func (l *Simulated) Guess(guesses []lanes.Guess) (guessed [][]int32, err error) {
+	if err := l.check.CheckGuesses(guesses); err != nil {
+		return nil, err
+	}
+	var streams [lanes.MaxDepth]int // by step
+	for i, g := range guesses {
+		state, err := l.resume(&lanes.Window{Slot: g.Slot, Pages: g.Pages, Position: g.Position, Keep: g.Keep})
+		if err != nil {
+			return nil, fmt.Errorf("guess %d: %w", i, err)
+		}
+		guessed = append(guessed, l.guess(g, state))
+		for step := range g.Depth {
+			streams[step]++
+		}
+	}
+	for _, width := range streams {
+		if width > 0 && l.GuessCost != nil {
+			time.Sleep(l.GuessCost(width))
+		}
+	}
+	return guessed, nil
+}
+
+// guess spoils the rows that a predictor may write, which fails whoever else relies on them.
+func (l *Simulated) guess(g lanes.Guess, state simulatedState) (tokens []int32) {
+	token := g.Token
+	for position := g.Position; len(tokens) < g.Depth; position++ {
+		row := &l.pages[g.Pages[position/lanes.PageRows]][position%lanes.PageRows]
+		state, row.Hash, row.Token = state.after(token), 0, int64(token)
+		w := lanes.Window{Position: position, Tokens: []int32{token}, Outputs: 1, Sampling: g.Sampling}
+		token = sampling.Reference(l.logits(state, l.tokensIn(g.Pages)), &w, 0).Token
+		if sampling.Uniform(state.Hash, -1) >= l.Right || int(token) >= g.Common && !slices.Contains(g.Own, token) {
+			token = (token + 1) % int32(g.Common)
+		}
+		tokens = append(tokens, token)
+	}
+	return tokens
 }
 
 // Copy implements lanes.Lane.

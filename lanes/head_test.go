@@ -1,0 +1,155 @@
+package lanes_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"twofold/lanes"
+)
+
+// What a step of the head costs on the devices of gpuCost and cpuCost.
+func gpuStep(int) time.Duration         { return 150 * time.Microsecond }
+func cpuStep(streams int) time.Duration { return time.Duration(2+streams) * time.Millisecond }
+
+// withHead gives the lane a prediction head that is right so often.
+func (w *world) withHead(right float32, cost func(streams int) time.Duration) {
+	w.lane.Limits.Guesses, w.lane.Right = 64, right
+	w.lane.GuessCost = func(streams int) time.Duration {
+		w.guesses, w.steps = w.guesses+streams, w.steps+1
+		return cost(streams)
+	}
+}
+
+// prose is sampled, and repeats nothing.
+func (w *world) prose(reply int) lanes.Request {
+	w.lane.Stray = 1
+	r := w.request(20, reply)
+	r.NoCache, r.Sampling = true, lanes.Sampling{Temperature: 1, Seed: w.random.Uint64()}
+	return r
+}
+
+// speedup runs requests together, with drafts and then without.
+func (w *world) speedup(requests ...lanes.Request) float64 {
+	together := func(plain bool) float64 {
+		began, replies := time.Now(), []*reply{}
+		for _, r := range requests {
+			r.NoDrafts = plain
+			replies = append(replies, w.send(r))
+		}
+		for i, r := range replies {
+			w.check(requests[i], r)
+		}
+		return time.Since(began).Seconds()
+	}
+	drafted := together(false)
+	return together(true) / drafted
+}
+
+func TestTheHeadDraftsOnlyWhereItPays(t *testing.T) {
+	linear := func(rows int) time.Duration { return time.Duration(rows) * 30 * time.Millisecond }
+	slow := func(int) time.Duration { return 3 * time.Millisecond }
+	for _, c := range []struct {
+		name       string
+		cost, step func(int) time.Duration
+		right      float32
+		streams    int
+		least      float64
+	}{
+		{"cheap rows", gpuCost, gpuStep, 0.8, 1, 2.5},
+		{"cheap rows, a poor head", gpuCost, gpuStep, 0.5, 1, 1.4},
+		{"dear rows", cpuCost, cpuStep, 0.8, 1, 1.2},
+		{"dear rows, a poor head", cpuCost, cpuStep, 0.5, 1, 0.99},
+		{"cheap rows, in company", gpuCost, gpuStep, 0.8, 8, 1.5},
+		{"dear rows, in company", cpuCost, cpuStep, 0.8, 8, 0.97},
+		{"cheap rows, a useless head", gpuCost, gpuStep, 0, 1, 0.97},
+		{"dear rows, a useless head", cpuCost, cpuStep, 0, 1, 0.97},
+		{"no row is cheaper than the first", linear, cpuStep, 0.8, 1, 0.97},
+		{"a head slower than the model", gpuCost, slow, 0.9, 1, 0.97},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.lane.Cost = c.cost
+				w.withHead(c.right, c.step)
+				w.start()
+				var requests []lanes.Request
+				for range c.streams {
+					requests = append(requests, w.prose(max(300, 1000/c.streams)))
+				}
+				speedup := w.speedup(requests...)
+				if w.t.Logf("%.3f times as fast", speedup); speedup < c.least {
+					w.t.Errorf("want at least %g", c.least)
+				}
+			})
+		})
+	}
+}
+
+func TestAHeadThatWasGivenUpIsTriedAgain(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.lane.Cost = cpuCost
+		w.withHead(0, cpuStep)
+		rounds := 0
+		w.lane.Watch = func([]lanes.Window) error {
+			if rounds++; rounds == 300 {
+				w.lane.Right = 1
+			}
+			return nil
+		}
+		w.start()
+		if summary := w.run(w.prose(1200)).summary; summary.Accepted < 500 {
+			w.t.Errorf("%+v", summary)
+		}
+	})
+}
+
+func TestGuessesGoToTheStreamsThatAcceptThemInOneCall(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.withHead(1, gpuStep)
+		w.start()
+		// The head knows nothing of a bias, so it is always wrong about the last.
+		requests := []lanes.Request{w.prose(400), w.prose(400), w.prose(400), w.prose(100)}
+		requests[2].NoDrafts, requests[3].Penalties.Bias = true, map[int32]float32{1: 9, 2: 9, 3: 9}
+		var replies []*reply
+		for _, r := range requests {
+			replies = append(replies, w.send(r))
+		}
+		var drafted []float64 // in a round
+		for i, r := range replies {
+			summary := w.check(requests[i], r).summary
+			drafted = append(drafted, float64(summary.Drafted)/float64(summary.Rounds))
+		}
+		if min(drafted[0], drafted[1]) < 5 || drafted[2] != 0 || drafted[3] > 1.5 || w.guesses < w.steps*3/2 {
+			w.t.Errorf("drafts a round: %v; %d guesses in %d steps", drafted, w.guesses, w.steps)
+		}
+	})
+}
+
+func TestACopyRampsBesideAPerfectHead(t *testing.T) {
+	for _, cost := range []func(int) time.Duration{gpuCost, cpuCost} {
+		inWorld(t, func(w *world) {
+			w.lane.Cost = cost
+			w.withHead(1, gpuStep)
+			request := w.copying(500)
+			w.start()
+			w.send(w.request(5, 500))
+			w.run(request)
+			if got := w.decodeWidths(2)[:5]; !slices.Equal(got, []int{16, 32, 64, 128, 128}) {
+				w.t.Errorf("windows of %v", got)
+			}
+		})
+	}
+}
+
+func TestTheHeadGuessesAStreamsOwnRareTokens(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.lane.Limits.Vocabulary, w.settings.CopyRows = 33_024, 0
+		w.withHead(1, gpuStep)
+		w.lane.Period, w.lane.Stray = 3, 0
+		w.start()
+		r := w.begin(lanes.Request{Prompt: []int32{32_800, 5, 32_801}, MaxTokens: 8}).wait()
+		if r.err != nil || r.summary.Accepted < 2 || r.summary.Accepted != r.summary.Drafted {
+			w.t.Errorf("%+v, %v", r.summary, r.err)
+		}
+	})
+}
