@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/gofiber/fiber/v2"
@@ -34,6 +35,29 @@ func (h slowHost) Acquire(ctx context.Context, name string) (*chat.Model, func()
 	case <-ctx.Done():
 		return nil, nil, ctx.Err()
 	}
+}
+
+// crampedHost lists a model that is loading, and may get less than its own context.
+// The load ends once it has been listed.
+type crampedHost struct {
+	slowHost
+	listed func()
+}
+
+func (h crampedHost) Models() []chat.Listing {
+	defer h.listed()
+	all := h.slowHost.Models()
+	all[0].Context, all[0].SureContext = 1<<20, 100
+	return all
+}
+
+func TestAnOverflowThatOnlyALoadRevealsKeepsItsStatus(t *testing.T) {
+	s := newStage(t, testmodel.Folder())
+	loads, app := make(chan error), fiber.New(fiber.Config{Immutable: true, ErrorHandler: sendError})
+	host := crampedHost{slowHost{s, loads}, sync.OnceFunc(func() { close(loads) })}
+	openai.Mount(app, &wire.Server{Life: t.Context(), Host: host, Defaults: func(string) chat.Sampling { return chat.Sampling{} }, Finished: func(wire.Record) {}})
+	s.serve(app)
+	s.send("POST", chatPath, dialects[0].body(strings.Repeat("1", 9000), true)).is(400, "prompt is too long")
 }
 
 func TestAStreamStartsWhileItsModelLoads(t *testing.T) {

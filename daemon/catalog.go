@@ -172,7 +172,11 @@ func (h *host) Models() []chat.Listing {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for i := range all {
-		if s := h.slots[all[i].Name]; s != nil && s.current != nil {
+		s := h.slots[all[i].Name]
+		if s != nil && s.load != nil {
+			all[i].SureContext = s.load.sureContext
+		}
+		if s != nil && s.current != nil {
 			w, listing := s.current.worker, &all[i]
 			listing.Loaded, listing.Context = true, w.info.Context
 			if w.info.Device.Lane != "cpu" {

@@ -40,7 +40,7 @@ func (id identity) outdated() bool { return stampOf(checkpointFiles(id.path)...)
 
 func (h *host) spec(id identity) worker.Spec {
 	e := id.engine
-	spec := worker.Spec{Path: id.path, Lane: e.Lane, Threads: e.Threads, PortableKernels: e.PortableKernels, Settings: e.Settings(), Ledger: h.ledger}
+	spec := worker.Spec{Path: id.path, Lane: e.Lane, Threads: e.Threads, PortableKernels: e.PortableKernels, NoPredictor: !e.MTP, Settings: e.Settings(), Ledger: h.ledger}
 	if id.cache.Disk {
 		spec.CacheFolder, spec.CacheBytes = config.PrefixCacheDir(), int64(id.cache.DiskLimit)
 	}
@@ -49,9 +49,10 @@ func (h *host) spec(id identity) worker.Spec {
 
 // attempt is one try to give a slot a new version.
 type attempt struct {
-	purpose purpose
-	cancel  context.CancelCauseFunc
-	err     error
+	purpose     purpose
+	cancel      context.CancelCauseFunc
+	err         error
+	sureContext int // as its worker foresees it, or 0
 }
 
 type purpose int
@@ -121,6 +122,7 @@ func (h *host) loadWhenStill(ctx context.Context, s *slot, purpose purpose) (ide
 // load starts a worker beside the slot's version, if any, and switches to it.
 func (h *host) load(ctx context.Context, s *slot, id identity, purpose purpose) error {
 	spec := h.spec(id)
+	spec.Foresee = func(context int) { h.update(func() { s.load.sureContext = context }) }
 	if purpose == gpuProbe {
 		spec.Lane = worker.GPULane
 	}
@@ -197,6 +199,9 @@ func (h *host) tryLoad(ctx context.Context, s *slot, id identity, spec worker.Sp
 	if w.info.Fallback != "" {
 		log.Printf("%q runs on the CPU: %s", s.name, w.info.Fallback)
 	}
+	if w.info.Unguessed != "" {
+		log.Printf("%q runs without its MTP head: %s", s.name, w.info.Unguessed)
+	}
 	return nil
 }
 
@@ -222,14 +227,18 @@ func (h *host) makeRoom(ctx context.Context, s *slot, lane string) bool {
 	return h.await(ctx, func() bool { return !h.versions[victim] }) == nil
 }
 
+func (h *host) pinned(v *version) bool {
+	return v == v.slot.current && h.settings.get().Models[v.slot.name].Pinned
+}
+
 // leastMissed picks the version to give up for a slot: one that is leaving anyway, then the
 // slot's own, then idle ones before busy ones, the longest unused first. For the lane "auto",
 // which tries the GPU first, those on the CPU come last.
 func (h *host) leastMissed(s *slot, lane string) *version {
 	var candidates []*version
 	for v := range h.versions {
-		kept := v == v.slot.current && v.slot != s && h.settings.get().Models[v.slot.name].Pinned
-		if !kept && (lane == "auto" || lane == v.worker.info.Device.Lane) {
+		kept := v.slot != s && h.pinned(v)
+		if !kept && (lane == "auto" || ledger.SameMemory(lane, v.worker.info.Device.Lane)) {
 			candidates = append(candidates, v)
 		}
 	}

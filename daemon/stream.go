@@ -31,6 +31,7 @@ type stream struct {
 	version *version
 	request lanes.Request // Sent grows with the reply
 	inARow  int           // deaths since its last token
+	inVain  int           // tries in a row that found no memory, and nobody to get it from
 	moved   bool          // it holds a version of its own, in place of its lease's
 
 	deaths              int
@@ -69,6 +70,8 @@ func (s *stream) run(ctx context.Context, yield func(lanes.Event, error) bool) e
 		switch {
 		case errors.Is(err, lanes.ErrClosed) && s.version.life.Err() != nil:
 			return context.Cause(s.version.life)
+		case errors.Is(err, lanes.ErrNoMemory) && !errors.Is(err, worker.ErrDied) && s.awaitRoom(ctx):
+			continue
 		case !errors.Is(err, worker.ErrDied):
 			return err
 		case s.inARow == suspectAfter:

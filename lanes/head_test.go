@@ -38,7 +38,9 @@ func (w *world) speedup(requests ...lanes.Request) float64 {
 			replies = append(replies, w.send(r))
 		}
 		for i, r := range replies {
-			w.check(requests[i], r)
+			if r.wait(); !plain {
+				w.check(requests[i], r)
+			}
 		}
 		return time.Since(began).Seconds()
 	}
@@ -105,10 +107,11 @@ func TestAHeadThatWasGivenUpIsTriedAgain(t *testing.T) {
 
 func TestGuessesGoToTheStreamsThatAcceptThemInOneCall(t *testing.T) {
 	inWorld(t, func(w *world) {
+		w.lane.Cost = func(rows int) time.Duration { return time.Duration(2000+100*rows) * time.Microsecond }
 		w.withHead(1, gpuStep)
 		w.start()
 		// The head knows nothing of a bias, so it is always wrong about the last.
-		requests := []lanes.Request{w.prose(400), w.prose(400), w.prose(400), w.prose(100)}
+		requests := []lanes.Request{w.prose(600), w.prose(600), w.prose(100), w.prose(200)}
 		requests[2].NoDrafts, requests[3].Penalties.Bias = true, map[int32]float32{1: 9, 2: 9, 3: 9}
 		var replies []*reply
 		for _, r := range requests {

@@ -66,6 +66,7 @@ func benchCommand() *cobra.Command {
 	flags.StringVar(&spec.Lane, "lane", "auto", "auto, cpu, cuda or metal")
 	flags.IntVar(&spec.Threads, "threads", 0, "threads of the CPU lane (default all cores)")
 	flags.BoolVar(&spec.PortableKernels, "portable-kernels", false, "use only what every supported GPU has")
+	flags.BoolVar(&spec.NoPredictor, "no-mtp", false, "leave the checkpoint's MTP head unloaded")
 	flags.StringSliceVar(&plan.Workloads, "workloads", []string{"decode", "prompt", "streams8"}, "any of "+bench.Names()+"; or any of the scenarios "+bench.ScenarioNames())
 	flags.IntVar(&plan.Repeats, "repeats", 3, "runs of each workload, of which the median counts")
 	flags.Float32Var(&plan.Sampling.Temperature, "temperature", 0, "sampling temperature")

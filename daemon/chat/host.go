@@ -39,6 +39,7 @@ type Listing struct {
 	Modified time.Time
 	Loaded   bool
 
+	SureContext int       // while it loads: a longer prompt may turn out not to fit; 0 if nothing is known
 	DeviceBytes int64     // held on a GPU while loaded
 	Expires     time.Time // when it will be unloaded if left idle; zero is never
 }

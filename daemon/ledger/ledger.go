@@ -14,6 +14,12 @@ import (
 // ErrTooLarge comes with lanes.ErrNoMemory if unloading other models would not help.
 var ErrTooLarge = errors.New("the model is too large for the device")
 
+// SameMemory reports whether two lanes draw on the same bytes. A Mac's GPU has the host's.
+func SameMemory(lane, other string) bool {
+	onHost := func(lane string) bool { return lane == "cpu" || lane == "metal" }
+	return lane == other || onHost(lane) && onHost(other)
+}
+
 // Policy bounds what all workers together take of a device.
 type Policy struct {
 	Reserve int64 // left free for other programs; 0 chooses by the device's size
@@ -51,7 +57,7 @@ type Account struct {
 	ledger  *Ledger
 	reclaim func()
 
-	device                 string
+	lane                   string
 	weights, used, granted int64
 	reclaiming             bool
 }
@@ -105,10 +111,10 @@ func (a *Account) weigh(c Claim) (answer Answer, holders []*Account) {
 	l := a.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	a.device = c.Device.Lane
+	a.lane = c.Device.Lane
 	var used, granted, weights int64 // by the others
 	for _, other := range l.accounts {
-		if other == a || other.device != a.device {
+		if other == a || !SameMemory(other.lane, a.lane) {
 			continue
 		}
 		used, granted, weights = used+other.used, granted+other.granted, weights+other.weights
@@ -117,7 +123,7 @@ func (a *Account) weigh(c Claim) (answer Answer, holders []*Account) {
 			holders = append(holders, other)
 		}
 	}
-	// Metal's free bytes do not know of other processes, whose use would otherwise count twice.
+	// Metal's free bytes may leave out other processes, whose use would then count twice.
 	capacity := min(c.Device.FreeBytes+c.Used+used, c.Device.TotalBytes)
 	answer.Alone = capacity - l.policy.reserve(c.Device.TotalBytes, capacity)
 	if l.policy.Limit > 0 {

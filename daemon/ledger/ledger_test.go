@@ -44,6 +44,14 @@ func TestADeviceThatSeesOnlyItsOwnProcessIsStillShared(t *testing.T) {
 	}
 }
 
+func TestTheCPUAndMetalShareAMacsMemory(t *testing.T) {
+	l := ledger.New(ledger.Policy{Reserve: 2 * gib})
+	l.Open(nil).Claim(weights(device("cpu", 20*gib), 10*gib))
+	if got := l.Open(nil).Claim(weights(device("metal", 20*gib), 10*gib)); got != (ledger.Answer{Reach: 8 * gib, Alone: 18 * gib}) {
+		t.Errorf("the second got %+v", got)
+	}
+}
+
 func TestOnlyAnUrgentClaimTakesAnothersCache(t *testing.T) {
 	l, free := ledger.New(ledger.Policy{Reserve: 2 * gib}), int64(4*gib)
 	var idle *ledger.Account

@@ -60,12 +60,19 @@ func standIn(listing chat.Listing, text *models.Text, await func() (*Use, error)
 		if err != nil {
 			return nil, err
 		}
-		return &chat.Job{Prompt: checked.Prompt, Run: func(ctx context.Context) iter.Seq2[chat.Event, error] {
-			var job *chat.Job
+		prepare := func() (*chat.Job, error) {
 			use, err := await()
-			if err == nil {
-				job, err = use.Model.Prepare(r)
+			if err != nil {
+				return nil, err
 			}
+			return use.Model.Prepare(r)
+		}
+		// Clients shorten a conversation on a 400, so headers wait if memory may lower the context below this prompt.
+		if listing.SureContext > 0 && len(checked.Prompt) > listing.SureContext {
+			return prepare()
+		}
+		return &chat.Job{Prompt: checked.Prompt, Run: func(ctx context.Context) iter.Seq2[chat.Event, error] {
+			job, err := prepare()
 			if err != nil {
 				return func(yield func(chat.Event, error) bool) { yield(chat.Event{}, err) }
 			}

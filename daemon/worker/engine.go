@@ -29,12 +29,16 @@ type Spec struct {
 	Lane            string // "auto" or "", "cpu", "cuda" or "metal"
 	Threads         int    // of the CPU lane; 0 is all cores
 	PortableKernels bool   // use only what every supported GPU has
+	NoPredictor     bool   // leave the checkpoint's MTP head unloaded
 	// Settings.Context is lowered to the model's own, which 0 also stands for, and to what fits.
 	Settings lanes.Settings
 
 	Ledger      Ledger // nil if the device is not shared
 	CacheFolder string // of the disk tier; empty turns it off
 	CacheBytes  int64
+
+	// Foresee, if set, is told before the weights are read how long a context seems sure to fit.
+	Foresee func(context int)
 }
 
 func (s Spec) anyLane() bool { return s.Lane == "" || s.Lane == "auto" }
@@ -47,6 +51,7 @@ type Info struct {
 	Device       lanes.Device
 	Limits       lanes.Limits
 	Fallback     string // why the CPU serves although the build has a GPU lane
+	Unguessed    string // why the checkpoint's MTP head is not used, unless the spec says so
 
 	BytesPerToken int64 // of weights, read to decode one token
 }
@@ -88,10 +93,13 @@ func load(spec Spec, claim func(ledger.Claim) ledger.Answer) (*Engine, error) {
 	}
 	defer closeFiles()
 	e := &Engine{Info: Info{Family: model.Family, ModelContext: model.Context, BytesPerToken: model.BytesPerToken()}}
+	spec, model = spec.appliedTo(model)
 	if err := e.loadLane(spec, model, claim); err != nil {
 		return nil, err
 	}
-	spec.Settings.Context = min(cmp.Or(spec.Settings.Context, model.Context), model.Context)
+	if model.PredictorFault != nil {
+		e.Info.Unguessed = model.PredictorFault.Error()
+	}
 	settings := e.share.fit(spec.Settings, e.Info.Limits)
 	e.Info.Device, e.Info.Context = e.Lane.Device(), settings.Context
 	around := lanes.Surroundings{Grant: e.share}
@@ -105,6 +113,20 @@ func load(spec Spec, claim func(ledger.Claim) ledger.Answer) (*Engine, error) {
 	}
 	e.Scheduler = around.NewScheduler(e.Lane, e.Info.Limits, settings)
 	return e, nil
+}
+
+// appliedTo settles what the spec and the model ask of each other.
+func (s Spec) appliedTo(model *models.Model) (Spec, *models.Model) {
+	if s.Settings.Context = min(cmp.Or(s.Settings.Context, model.Context), model.Context); s.NoPredictor {
+		model = withoutPredictor(model)
+	}
+	return s, model
+}
+
+func withoutPredictor(model *models.Model) *models.Model {
+	plain := *model
+	plain.Predictor, plain.PredictorFault = nil, nil
+	return &plain
 }
 
 func openModel(spec Spec) (model *models.Model, fingerprint string, closeFiles func() error, err error) {
@@ -135,13 +157,16 @@ func (e *Engine) loadLane(spec Spec, model *models.Model, claim func(ledger.Clai
 	auto := spec.anyLane()
 	switch {
 	case gpuLane != "" && (auto || spec.Lane == gpuLane):
-		lane, err := openGPU(spec)
-		if err == nil {
-			err = e.loadOn(&share{lane: lane, send: claim}, model)
-		}
-		if err == nil {
-			err = e.checkGPU(spec, model)
-		}
+		err := e.loadWithWhatWorks(model, func(model *models.Model) error {
+			lane, err := openGPU(spec)
+			if err == nil {
+				err = e.loadOn(&share{lane: lane, send: claim}, spec, model)
+			}
+			if err == nil {
+				err = e.checkGPU(spec, model)
+			}
+			return err
+		})
 		crowded := errors.Is(err, lanes.ErrNoMemory) && !errors.Is(err, ledger.ErrTooLarge) && e.share != nil && e.share.last.Alone > e.share.last.Reach
 		if err == nil || !auto || crowded {
 			return err
@@ -150,12 +175,27 @@ func (e *Engine) loadLane(spec Spec, model *models.Model, claim func(ledger.Clai
 	case !auto && spec.Lane != "cpu":
 		return fmt.Errorf("this build has no %q lane; a GPU lane is chosen with go build -tags", spec.Lane)
 	}
-	return e.loadOn(&share{lane: cpu.New(cpu.Options{Threads: spec.Threads}), send: claim}, model)
+	return e.loadWithWhatWorks(model, func(model *models.Model) error {
+		return e.loadOn(&share{lane: cpu.New(cpu.Options{Threads: spec.Threads}), send: claim}, spec, model)
+	})
 }
 
-func (e *Engine) loadOn(share *share, model *models.Model) (err error) {
+// loadWithWhatWorks tries again without the predictor, which only saves time.
+func (e *Engine) loadWithWhatWorks(model *models.Model, load func(*models.Model) error) error {
+	first := load(model)
+	if first == nil || model.Predictor == nil {
+		return first
+	}
+	err := load(withoutPredictor(model))
+	if err == nil {
+		e.Info.Unguessed = first.Error()
+	}
+	return err
+}
+
+func (e *Engine) loadOn(share *share, spec Spec, model *models.Model) (err error) {
 	e.share, e.Lane = share, share.lane
-	if e.Info.Limits, err = share.load(model); err != nil {
+	if e.Info.Limits, err = share.load(spec, model); err != nil {
 		return errors.Join(err, e.Lane.Close())
 	}
 	return nil
@@ -170,7 +210,7 @@ func (e *Engine) disk(spec Spec, fingerprint string) (*cache.Disk, error) {
 	device, bytes := e.Info.Device, e.Info.Limits.Bytes
 	return &cache.Disk{
 		Folder: spec.CacheFolder, Limit: spec.CacheBytes, KeepFree: 1 << 30, StateBytes: bytes[lanes.Slots], PageBytes: bytes[lanes.Pages],
-		Identity: fmt.Sprintf("%s\n%s\n%s\n%s\n%x", fingerprint, device.Lane, device.Name, device.Kernels, build),
+		Identity: fmt.Sprintf("%s\n%s\n%s\n%s\n%x\nmtp %t", fingerprint, device.Lane, device.Name, device.Kernels, build, e.Info.Limits.Guesses > 0),
 	}, nil
 }
 

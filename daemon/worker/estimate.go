@@ -1,8 +1,6 @@
 package worker
 
 import (
-	"cmp"
-
 	"twofold/cpu"
 	"twofold/daemon/ledger"
 	"twofold/lanes"
@@ -12,6 +10,7 @@ import (
 // Estimate tells where Load would put a model with the memory that is free now,
 // and the context that it would get. That is 0 if the model does not fit.
 func Estimate(spec Spec, model *models.Model) (device lanes.Device, context int, err error) {
+	spec, model = spec.appliedTo(model)
 	auto := spec.Lane == "" || spec.Lane == "auto"
 	if auto || spec.Lane != "cpu" {
 		if device, err = ProbeGPU(); err == nil {
@@ -28,9 +27,8 @@ func Estimate(spec Spec, model *models.Model) (device lanes.Device, context int,
 func contextOn(device lanes.Device, spec Spec, model *models.Model) int {
 	account, footprint := spec.openAccount(func() {}), model.Footprint()
 	defer account.Close()
-	s := &share{weights: footprint.Weights, last: account.Claim(ledger.Claim{Device: device})}
-	spec.Settings.Context = min(cmp.Or(spec.Settings.Context, model.Context), model.Context)
-	context := s.fit(spec.Settings, lanes.Limits{Bytes: [2]int64{footprint.Stream, footprint.Token * lanes.PageRows}}).Context
+	s := &share{weights: footprint.Weights, last: account.Claim(ledger.Claim{Device: withHostInMind(device)})}
+	context := s.fit(spec.Settings, limitsOf(footprint)).Context
 	if context < min(leastContext, spec.Settings.Context) {
 		return 0
 	}

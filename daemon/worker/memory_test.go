@@ -75,7 +75,12 @@ func TestTwoWorkersShareOneLimit(t *testing.T) {
 	shared.SetPolicy(ledger.Policy{Limit: 2*limits.WeightBytes + stream})
 	first := startWith(t, spec)
 	complete(t, first, counting(400, 0))
+	var foreseen int
+	spec.Foresee = func(context int) { foreseen = context }
 	second := startWith(t, spec)
+	if spec.Foresee = nil; foreseen == 0 || foreseen > second.Info.Context {
+		t.Errorf("a context of %d seemed sure, and %d fit", foreseen, second.Info.Context)
+	}
 	if second.Info.Context != 8*lanes.PageRows || second.Info.ModelContext <= second.Info.Context {
 		t.Fatalf("a context of %d of %d", second.Info.Context, second.Info.ModelContext)
 	}
@@ -155,5 +160,28 @@ func TestASchemaBindsTheTrainedModel(t *testing.T) {
 	var answer struct{ OK *bool }
 	if err := json.Unmarshal(text, &answer); err != nil || answer.OK == nil || !summary.Stopped {
 		t.Errorf("%q: %v", text, err)
+	}
+}
+
+func TestTheHeadIsLeftOutOnRequestOrForRoom(t *testing.T) {
+	spec := worker.Spec{Shape: "tiny+mtp", Encoding: "q8_0", Lane: "cpu", Threads: 1, Settings: lanes.DefaultSettings(0)}
+	load := func() worker.Info {
+		engine, err := worker.Load(spec)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer engine.Close()
+		return engine.Info
+	}
+	with := load()
+	spec.NoPredictor = true
+	without := load()
+	if with.Limits.Guesses == 0 || without.Limits.Guesses != 0 || without.Limits.WeightBytes >= with.Limits.WeightBytes || with.Unguessed+without.Unguessed != "" {
+		t.Errorf("with it %+v\nwithout  %+v", with, without)
+	}
+	limits := without.Limits
+	spec.NoPredictor, spec.Ledger = false, ledger.New(ledger.Policy{Limit: limits.WeightBytes + limits.Bytes[lanes.Slots] + 4*limits.Bytes[lanes.Pages]})
+	if tight := load(); tight.Limits != limits || !strings.Contains(tight.Unguessed, "it needs") {
+		t.Errorf("in tight memory: %+v", tight)
 	}
 }

@@ -75,7 +75,7 @@ func start(ctx context.Context, spec Spec) (*Process, error) {
 	p.life, p.end = context.WithCancelCause(context.Background())
 	p.account, spec.Ledger = spec.openAccount(p.reclaim), nil
 	loaded := make(chan struct{})
-	go p.listen(gob.NewDecoder(out), loaded)
+	go p.listen(gob.NewDecoder(out), spec.Foresee, loaded)
 	// If this fails the worker is gone, and listen says how.
 	_ = p.orders.send(spec)
 	select {
@@ -93,7 +93,7 @@ func start(ctx context.Context, spec Spec) (*Process, error) {
 	return nil, err
 }
 
-func (p *Process) listen(reports *gob.Decoder, loaded chan<- struct{}) {
+func (p *Process) listen(reports *gob.Decoder, foresee func(int), loaded chan<- struct{}) {
 	defer close(p.exited)
 	defer p.account.Close()
 	for {
@@ -102,6 +102,10 @@ func (p *Process) listen(reports *gob.Decoder, loaded chan<- struct{}) {
 			break
 		}
 		switch {
+		case r.Foreseen > 0:
+			if foresee != nil {
+				foresee(r.Foreseen)
+			}
 		case r.Info != nil:
 			p.Info = *r.Info
 			close(loaded)

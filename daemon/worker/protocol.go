@@ -32,12 +32,13 @@ type question struct {
 }
 
 type report struct {
-	ID      uint64
-	Info    *Info
-	Event   lanes.Event
-	Failure *failure
-	Reply   *reply
-	Claim   *ledger.Claim
+	ID       uint64
+	Foreseen int // for Spec.Foresee
+	Info     *Info
+	Event    lanes.Event
+	Failure  *failure
+	Reply    *reply
+	Claim    *ledger.Claim
 }
 
 type reply struct {

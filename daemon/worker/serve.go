@@ -74,6 +74,7 @@ func serve(in io.Reader, out io.Writer) error {
 }
 
 func (s *server) host(spec Spec) error {
+	spec.Foresee = func(context int) { _ = s.reports.send(report{Foreseen: context}) }
 	engine, err := load(spec, s.claim)
 	if err != nil {
 		return s.reports.send(report{Failure: newFailure(err)})

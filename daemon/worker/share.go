@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/shirou/gopsutil/v3/mem"
 
 	"twofold/daemon/ledger"
 	"twofold/lanes"
@@ -44,7 +45,7 @@ type share struct {
 }
 
 func (s *share) claim(least, most int64, urgent bool) bool {
-	s.last = s.send(ledger.Claim{Device: s.lane.Device(), Used: s.used, Weights: s.weights, Least: least, Most: most, Urgent: urgent})
+	s.last = s.send(ledger.Claim{Device: withHostInMind(s.lane.Device()), Used: s.used, Weights: s.weights, Least: least, Most: most, Urgent: urgent})
 	if s.last.Reclaimed {
 		return s.claim(least, most, false)
 	}
@@ -52,11 +53,14 @@ func (s *share) claim(least, most int64, urgent bool) bool {
 }
 
 // load refuses a model that cannot fit before it reads any weights.
-func (s *share) load(model *models.Model) (lanes.Limits, error) {
-	for _, matrix := range model.Matrices() {
-		s.weights += matrix.FileBytes
+func (s *share) load(spec Spec, model *models.Model) (lanes.Limits, error) {
+	footprint := model.Footprint()
+	s.weights = footprint.Weights
+	fits := s.claim(s.weights, s.weights, true)
+	if spec.Foresee != nil {
+		spec.Foresee(s.sureContext(spec.Settings, footprint))
 	}
-	if !s.claim(s.weights, s.weights, true) {
+	if !fits {
 		return lanes.Limits{}, s.noRoom(s.weights)
 	}
 	limits, err := s.lane.Load(model)
@@ -69,6 +73,29 @@ func (s *share) load(model *models.Model) (lanes.Limits, error) {
 		return limits, s.noRoom(need)
 	}
 	return limits, nil
+}
+
+// sureContext allows for packed weights being larger than their file. A model that others crowd out is taken to get their room.
+func (s *share) sureContext(settings lanes.Settings, footprint models.Footprint) int {
+	guess := share{weights: s.weights + footprint.Weights/10, last: s.last}
+	if s.last.Reach < s.weights {
+		guess.last.Reach = s.last.Alone
+	}
+	return max(leastContext, guess.fit(settings, limitsOf(footprint)).Context)
+}
+
+func limitsOf(f models.Footprint) lanes.Limits {
+	return lanes.Limits{Bytes: [2]int64{f.Stream, f.Token * lanes.PageRows}}
+}
+
+// withHostInMind caps a device's free bytes by the host's, if the two share their memory: Metal counts only its own process.
+func withHostInMind(device lanes.Device) lanes.Device {
+	if device.Lane != "cpu" && ledger.SameMemory(device.Lane, "cpu") {
+		if host, err := mem.VirtualMemory(); err == nil {
+			device.FreeBytes = min(device.FreeBytes, int64(host.Available))
+		}
+	}
+	return device
 }
 
 // fit lowers settings to what one stream can have of the device.

@@ -71,9 +71,14 @@ func (h *Heads) New(vocabulary *Vocabulary, history []int32) *Head {
 // Offer implements Drafter.
 func (h *Head) Offer() Offer { return Offer{Most: MostDepth, Guessed: true} }
 
-// Chance implements Drafter.
-func (h *Head) Chance(depth int) float64 {
-	return h.record.chance(depth, h.all.chances[depth], modelWeight)
+// Chance implements Drafter. A stream that does worse than the model at one depth is expected to at the next.
+func (h *Head) Chance(depth int) (chance float64) {
+	standing := 1.0
+	for at, usual := range h.all.chances[:depth+1] {
+		chance = h.record.chance(at, standing*usual, modelWeight)
+		standing = min(chance/usual, 1)
+	}
+	return chance
 }
 
 // Guessed takes the lane's tokens, and comes before each Draft.

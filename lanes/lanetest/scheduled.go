@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"twofold/lanes"
 )
@@ -44,6 +46,25 @@ func (r reply) differsFrom(want reply) error {
 	return nil
 }
 
+// cheapGuesses makes rounds slow, so that the head pays on any device.
+type cheapGuesses struct {
+	lanes.Lane
+	slow    atomic.Bool
+	guesses atomic.Int64
+}
+
+func (l *cheapGuesses) Round(windows []lanes.Window) ([]lanes.Result, error) {
+	if l.slow.Load() {
+		time.Sleep(5 * time.Millisecond)
+	}
+	return l.Lane.Round(windows)
+}
+
+func (l *cheapGuesses) Guess(guesses []lanes.Guess) ([][]int32, error) {
+	l.guesses.Add(int64(len(guesses)))
+	return l.Lane.(lanes.Guesser).Guess(guesses)
+}
+
 // checkScheduled runs clients that come and go, with prompts that share prefixes,
 // in so little memory that prefixes are evicted and streams are paused.
 func checkScheduled(t Reporter, r *Rig) {
@@ -51,7 +72,9 @@ func checkScheduled(t Reporter, r *Rig) {
 	const clients, turns = 6, 3
 	settings := lanes.DefaultSettings(512)
 	settings.Parallel, settings.PoolBytes = 5, 7*r.Limits.Bytes[lanes.Pages]+5*r.Limits.Bytes[lanes.Slots]
-	scheduler := lanes.NewScheduler(r.Lane, r.Limits, settings)
+	lane := &cheapGuesses{Lane: r.Lane}
+	lane.slow.Store(r.Limits.Guesses > 0)
+	scheduler := lanes.NewScheduler(lane, r.Limits, settings)
 	defer scheduler.Close()
 
 	requests, cancelAfter := r.traffic(clients*turns), make([]int, clients*turns)
@@ -68,6 +91,9 @@ func checkScheduled(t Reporter, r *Rig) {
 		})
 	}
 	running.Wait()
+	if lane.slow.Swap(false) && lane.guesses.Load() == 0 {
+		t.Fatalf("the head was never used, so the check shows too little")
+	}
 	// Whatever the timing was, this one is cached and drafted.
 	must(t, generate(scheduler, requests[0], 0).err)
 	again := generate(scheduler, requests[0], 0)

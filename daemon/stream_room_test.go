@@ -1,0 +1,88 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"twofold/daemon/client"
+	"twofold/daemon/worker"
+	"twofold/lanes"
+	"twofold/models/testmodel"
+)
+
+// Each model's context fitted when it was loaded, but the second's weights then took the first's room.
+func TestAReplyUnloadsAnIdleModelThatTookItsRoom(t *testing.T) {
+	r := newRig(t)
+	long := client.Chat{Model: "a", Messages: []client.Message{{Role: "user", Content: strings.Repeat("1", 700)}}, MaxTokens: 1}
+	ask := func() (err error) {
+		for _, err = range r.Chat(t.Context(), long) {
+		}
+		return err
+	}
+	engine := must(worker.Load(worker.Spec{Path: testmodel.GGUF(), Lane: "cpu", Threads: 1, Settings: lanes.DefaultSettings(0)}))
+	check(engine.Close())
+	limits := engine.Info.Limits
+	limit := 2*limits.WeightBytes + limits.Bytes[lanes.Slots] + 5*limits.Bytes[lanes.Pages]
+	settings := fmt.Sprintf("memory.limit = '%d B'\n%s%s", limit, tiny("a"), tiny("b"))
+	r.serve(settings, startProcess)
+	must(r.Load(t.Context(), client.Order{Model: "a"}))
+	must(r.Load(t.Context(), client.Order{Model: "b", Pin: true}))
+	wantError(t, ask(), "no room for a sequence")
+
+	r.replace("config.toml", []byte(settings))
+	r.untilModel("b", func(m client.Model) bool { return !m.Pinned })
+	wantEqual(t, "the error", ask(), nil)
+	wantEqual(t, "the model that made room", r.model("b").State, client.Unloaded)
+}
+
+// starved is a real worker whose streams find no memory after their first event with tokens, while that is scarce.
+type starved struct {
+	process
+	scarce  *atomic.Bool
+	refused func()
+}
+
+func (s starved) Generate(ctx context.Context, r lanes.Request) iter.Seq2[lanes.Event, error] {
+	return func(yield func(lanes.Event, error) bool) {
+		for event, err := range s.process.Generate(ctx, r) {
+			starve := len(event.Tokens) > 0 && s.scarce.Load()
+			if starve {
+				event.Tokens, event.Summary = event.Tokens[:1], nil
+			}
+			if !yield(event, err) {
+				return
+			}
+			if starve {
+				s.refused()
+				yield(lanes.Event{}, lanes.ErrNoMemory)
+				return
+			}
+		}
+	}
+}
+
+func TestAReplyWaitsForTheMemoryThatAnotherModelsReplyHolds(t *testing.T) {
+	var scarce, second atomic.Bool
+	holding, held, release := holdFirst(t)
+	refused := make(chan struct{})
+	r := newRig(t).serve(tiny("a")+"pinned = true\n"+tiny("b"), func(ctx context.Context, spec worker.Spec) (process, worker.Info, error) {
+		if !second.Swap(true) {
+			return holding(ctx, spec)
+		}
+		p, info, err := startProcess(ctx, spec)
+		return starved{p, &scarce, sync.OnceFunc(func() { close(refused) })}, info, err
+	})
+	holder := r.later("a", 1)
+	<-held
+	scarce.Store(true)
+	waiter := r.later("b", 1)
+	<-refused
+	scarce.Store(false)
+	release()
+	wantEqual(t, "the reply that waited", must(waiter()), must(holder()))
+}
