@@ -27,10 +27,13 @@ func Estimate(spec Spec, model *models.Model) (device lanes.Device, context int,
 func contextOn(device lanes.Device, spec Spec, model *models.Model) int {
 	account, footprint := spec.openAccount(func() {}), model.Footprint()
 	defer account.Close()
-	s := &share{weights: footprint.Weights, last: account.Claim(ledger.Claim{Device: withHostInMind(device)})}
+	s := &share{weights: footprint.Weights + scratchOn(device, model), last: account.Claim(ledger.Claim{Device: withHostInMind(device)})}
 	context := s.fit(spec.Settings, limitsOf(footprint)).Context
-	if context < min(leastContext, spec.Settings.Context) {
-		return 0
+	switch {
+	case context >= min(leastContext, spec.Settings.Context):
+		return context
+	case model.Predictor != nil:
+		return contextOn(device, spec, withoutPredictor(model))
 	}
-	return context
+	return 0
 }

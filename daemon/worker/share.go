@@ -10,6 +10,7 @@ import (
 
 	"twofold/daemon/ledger"
 	"twofold/lanes"
+	"twofold/lanes/gpu"
 	"twofold/models"
 )
 
@@ -18,6 +19,8 @@ const (
 	claimAhead = 256 << 20
 	// askAgainAfter is how long a refusal stands, unless the need is urgent.
 	askAgainAfter = time.Second
+	// unforeseen is allowed for padding and a driver's own needs, before a model is loaded.
+	unforeseen = 64 << 20
 	// leastContext is the shortest context for which a model is worth serving.
 	leastContext = 256
 )
@@ -39,9 +42,10 @@ type share struct {
 	lane lanes.Lane
 	send func(ledger.Claim) ledger.Answer
 
-	weights, used int64
-	last          ledger.Answer
-	refused       time.Time
+	weights int64 // with the lane's scratch, which cannot be reclaimed either
+	used    int64
+	last    ledger.Answer
+	refused time.Time
 }
 
 func (s *share) claim(least, most int64, urgent bool) bool {
@@ -55,7 +59,8 @@ func (s *share) claim(least, most int64, urgent bool) bool {
 // load refuses a model that cannot fit before it reads any weights.
 func (s *share) load(spec Spec, model *models.Model) (lanes.Limits, error) {
 	footprint := model.Footprint()
-	s.weights = footprint.Weights
+	scratch := scratchOn(s.lane.Device(), model)
+	s.weights = footprint.Weights + scratch
 	fits := s.claim(s.weights, s.weights, true)
 	if spec.Foresee != nil {
 		spec.Foresee(s.sureContext(spec.Settings, footprint))
@@ -67,7 +72,7 @@ func (s *share) load(spec Spec, model *models.Model) (lanes.Limits, error) {
 	if err != nil {
 		return limits, err
 	}
-	s.weights = limits.WeightBytes
+	s.weights = limits.WeightBytes + scratch
 	s.Return(0)
 	if need := s.weights + limits.Bytes[lanes.Slots] + int64(lanes.PagesFor(leastContext))*limits.Bytes[lanes.Pages]; need > s.last.Reach {
 		return limits, s.noRoom(need)
@@ -75,9 +80,17 @@ func (s *share) load(spec Spec, model *models.Model) (lanes.Limits, error) {
 	return limits, nil
 }
 
+// scratchOn is what a lane allocates for its rounds. The CPU lane's is small, and costs only as far as it is touched.
+func scratchOn(device lanes.Device, model *models.Model) int64 {
+	if device.Lane == "cpu" {
+		return 0
+	}
+	return gpu.ScratchBytes(model)
+}
+
 // sureContext allows for packed weights being larger than their file. A model that others crowd out is taken to get their room.
 func (s *share) sureContext(settings lanes.Settings, footprint models.Footprint) int {
-	guess := share{weights: s.weights + footprint.Weights/10, last: s.last}
+	guess := share{weights: s.weights + footprint.Weights/10 + unforeseen, last: s.last}
 	if s.last.Reach < s.weights {
 		guess.last.Reach = s.last.Alone
 	}

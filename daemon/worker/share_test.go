@@ -8,7 +8,9 @@ import (
 
 	"twofold/daemon/ledger"
 	"twofold/lanes"
+	"twofold/lanes/gpu"
 	"twofold/lanes/lanetest"
+	"twofold/models"
 )
 
 // Memory that the scheduler gave back to make room is free, and must not count as used too.
@@ -39,4 +41,20 @@ func TestDroppingTheCacheDoesNotOpenTheReserve(t *testing.T) {
 			t.Errorf("a prompt that just fits: %v", err)
 		}
 	})
+}
+
+func TestAGPUsScratchIsClaimedBeforeLoading(t *testing.T) {
+	model, err := models.Synthetic("tiny", "q4_k")
+	if err != nil {
+		t.Fatal(err)
+	}
+	need := model.Footprint().Weights + gpu.ScratchBytes(model)
+	for limit, want := range map[int64]error{need - 1: ledger.ErrTooLarge, need + 1<<20: nil} {
+		lane := lanetest.NewSimulated()
+		lane.Capacity, lane.Limits.WeightBytes = 1<<40, model.Footprint().Weights
+		s := &share{lane: lane, send: ledger.New(ledger.Policy{Limit: limit}).Open(nil).Claim}
+		if _, err := s.load(Spec{}, model); !errors.Is(err, want) || err == nil && s.last.Granted != need {
+			t.Errorf("under a limit of %d: %v, %+v", limit, err, s.last)
+		}
+	}
 }
