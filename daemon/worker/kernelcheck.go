@@ -52,9 +52,12 @@ func blame(open func() (lanes.Lane, error), model *models.Model, failure error) 
 	if errors.Is(failure, errSampling) {
 		return "sampling kernels", failure
 	}
+	if errors.Is(failure, errGuesses) {
+		return "kernels for the MTP head", failure
+	}
 	for _, block := range slices.Insert(model.Blocks(), 0, nil) {
 		part := *model
-		part.Steps = block
+		part.Steps, part.Predictor = block, nil
 		err := compareKernels(open, &part)
 		if err == nil {
 			continue
@@ -120,25 +123,32 @@ func compareKernels(open func() (lanes.Lane, error), model *models.Model) (err e
 		return fmt.Errorf("their logits differ from the CPU's by %.2g of their size", relative)
 	}
 	whole, err := readInWindows(lane, prompt, []int{len(prompt)})
-	if last := model.Vocabulary(); err == nil && !slices.Equal(whole[len(whole)-last:], cut[len(cut)-last:]) {
+	if err != nil {
+		return err
+	}
+	if last := model.Vocabulary(); !slices.Equal(whole[len(whole)-last:], cut[len(cut)-last:]) {
 		return errors.New("a row's logits depend on the number of rows in its round")
 	}
-	return err
+	return compareGuesses(lane, reference, model, len(prompt))
 }
 
 func loadForCheck(lane lanes.Lane, model *models.Model, positions int) error {
 	if _, err := lane.Load(model); err != nil {
 		return err
 	}
-	return errors.Join(lane.Resize(lanes.Slots, 1), lane.Resize(lanes.Pages, lanes.PagesFor(positions)))
+	return errors.Join(lane.Resize(lanes.Slots, 1), lane.Resize(lanes.Pages, lanes.PagesFor(positions+checkDepth)))
+}
+
+func firstPages(positions int) (pages []int32) {
+	for page := range lanes.PagesFor(positions) {
+		pages = append(pages, int32(page))
+	}
+	return pages
 }
 
 // readInWindows gives the logits of each window's last rows, end to end. Small windows end in drafts, which the next replays.
 func readInWindows(lane lanes.Lane, prompt []int32, cuts []int) (logits []float32, err error) {
-	w := lanes.Window{Want: lanes.Want{Logits: true}, Sampling: lanes.Sampling{Temperature: 1, TopK: 40, TopP: 0.9}}
-	for page := range lanes.PagesFor(len(prompt)) {
-		w.Pages = append(w.Pages, int32(page))
-	}
+	w := lanes.Window{Pages: firstPages(len(prompt)), Want: lanes.Want{Logits: true}, Sampling: lanes.Sampling{Temperature: 1, TopK: 40, TopP: 0.9}}
 	for _, rows := range cuts {
 		w.Position += len(w.Tokens)
 		w.Tokens, w.Outputs, w.Keep, w.Drafts = prompt[w.Position:][:rows], min(rows, checkOutputs), w.Drafts, 0

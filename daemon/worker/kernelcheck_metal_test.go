@@ -25,7 +25,8 @@ func (m miscompiler) Compile(source string) (mtl.Library, error) {
 
 func TestTheCheckAtLoadOnEmulatedShaders(t *testing.T) {
 	for _, c := range []struct{ shape, encoding, right, wrong, want string }{
-		{shape: "tiny-moe", encoding: "q4_k"},
+		{shape: "tiny-moe+mtp", encoding: "q4_k"},
+		{"tiny-ragged+mtp", "bf16", "line.takeHidden(p, index);", "", "the GPU's kernels for the MTP head failed"},
 		{"tiny-ragged", "bf16", "state.columns[i] * decay", "state.columns[i]", "the GPU's DeltaNet kernels failed"},
 		{"tiny-ragged", "bf16", "void attentionMerge(", "int attentionMerge(;", "compiling the kernel attentionPrepare"},
 	} {
