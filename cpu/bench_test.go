@@ -31,11 +31,15 @@ func BenchmarkRound(b *testing.B) {
 				lane := lanetest.NewRig(b, cpu.New(cpu.Options{Threads: 1, Kernels: set}), synthetic(b, "0.8b", encoding)).Lane
 				for _, load := range workloads {
 					b.Run(load.name, func(b *testing.B) {
-						windows := roundOf(b, lane, load.windows, 1, load.rows)
+						windows := roundOf(b, lane, load.windows, 1+load.drafts, load.rows)
 						for i := range windows {
 							windows[i].Drafts, windows[i].Outputs = load.drafts, load.outputs
 						}
 						mustRound(b, lane, windows)
+						for i := range windows {
+							// As in a copy, each round keeps the drafts of the last.
+							windows[i].Keep = load.drafts
+						}
 						fastest := math.Inf(1)
 						for b.Loop() {
 							start := processorSeconds(b)

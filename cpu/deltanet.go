@@ -21,7 +21,8 @@ type deltaNet struct {
 	taps               []float32
 	offset, headFloats int
 	in, out            table
-	records            table // the inputs of the last round's drafts, less their output gates
+	records            table     // the inputs of the last round's drafts, less their output gates
+	ahead              []float32 // the state after all the drafts of the round's long draft
 }
 
 // pastRows is the number of earlier inputs that a convolution reads.
@@ -40,6 +41,7 @@ func newDeltaNet(s *models.DeltaNet, b *builder) (*deltaNet, error) {
 	b.bytes[lanes.Slots] += 4 * s.ValueHeads * d.headFloats
 	d.records.stride = padded(s.InputWidth() - s.OutputWidth())
 	reserve(&b.scratch, &d.records.floats, maxDrafts*d.records.stride)
+	reserve(&b.scratch, &d.ahead, s.ValueHeads*d.headFloats)
 	b.needPassed(maxRows, s.OutputWidth())
 	b.needScratch(d.headFloats)
 	return d, nil
@@ -48,8 +50,27 @@ func newDeltaNet(s *models.DeltaNet, b *builder) (*deltaNet, error) {
 func (d *deltaNet) run(r *round) {
 	d.in = r.passed
 	d.out = r.pass(d.OutputWidth())
+	if r.keptWhole != nil {
+		r.team.run((*catchingUp)(d), d.ValueHeads)
+	}
 	r.team.run(d, len(r.windows)*d.ValueHeads)
 	r.team.run((*recording)(d), len(r.drafts))
+}
+
+func (d *deltaNet) part(states []float32, head int) []float32 {
+	return states[head*d.headFloats:][:d.headFloats]
+}
+
+func (d *deltaNet) stateIn(slot, head int) []float32 {
+	return d.part(kernels.Cast[float32](d.pools[lanes.Slots][slot])[d.offset:], head)
+}
+
+// catchingUp is the job of settling a long draft that was kept whole, which needs no replay.
+type catchingUp deltaNet
+
+func (c *catchingUp) do(_ *worker, head int) {
+	d := (*deltaNet)(c)
+	copy(d.stateIn(d.keptWhole.Slot, head), d.part(d.ahead, head))
 }
 
 // recording is the job of keeping the drafts' inputs, once the older ones have been replayed.
@@ -63,10 +84,7 @@ func (d *recording) do(_ *worker, draft int) {
 
 func (d *deltaNet) do(w *worker, task int) {
 	window, head := &d.windows[task/d.ValueHeads], task%d.ValueHeads
-	stateIn := func(slot int) []float32 {
-		return kernels.Cast[float32](d.pools[lanes.Slots][slot])[d.offset+head*d.headFloats:][:d.headFloats]
-	}
-	state, row := stateIn(window.Slot), window.firstRow
+	state, row := d.stateIn(window.Slot, head), window.firstRow
 	advanceTo := func(state []float32, end int) {
 		d.advance(w, head, state, d.in.from(row), d.out.from(row), window.firstRow+end-row)
 		row = window.firstRow + end
@@ -74,15 +92,21 @@ func (d *deltaNet) do(w *worker, task int) {
 	if window.Position == 0 {
 		clear(state)
 	}
-	d.advance(w, head, state, d.records.from(window.firstRecord), table{}, window.Keep)
+	if window.Window != d.keptWhole {
+		d.advance(w, head, state, d.records.from(window.firstRecord), table{}, window.Keep)
+	}
 	if window.SnapshotAfter > 0 {
 		advanceTo(state, window.SnapshotAfter)
-		copy(stateIn(window.SnapshotSlot), state)
+		copy(d.stateIn(window.SnapshotSlot, head), state)
 	}
 	advanceTo(state, len(window.Tokens)-window.Drafts)
 	if window.Drafts > 0 {
-		copy(w.floats, state)
-		advanceTo(w.floats[:len(state)], len(window.Tokens))
+		ahead := w.floats[:len(state)]
+		if window.Slot == d.longDraft.slot {
+			ahead = d.part(d.ahead, head)
+		}
+		copy(ahead, state)
+		advanceTo(ahead, len(window.Tokens))
 	}
 }
 

@@ -51,7 +51,7 @@ func newLayout(e models.Encoding) (layout, error) {
 	case e.Bits < 2 || e.Bits > 8 || e.Group < smallestGroup || kernels.Span%e.Group != 0:
 		return l, fmt.Errorf("the CPU lane cannot run %s", e)
 	case e.Table == models.Linear:
-		l.zero = float32(e.Zero)
+		l.zero, l.Centred = float32(e.Zero), e.Bits == 6 && e.Group == 16 && !e.Offsets && e.Zero == kernels.Centre
 	case e.Table == models.Float8:
 		l.number = models.E4M3
 		return l, nil

@@ -21,7 +21,7 @@ func (w *worker) unpackCodes(m *matrix, packed []byte, inputs int) {
 
 // addCodes multiplies the unpacked span, and fetches the next one meanwhile.
 func (w *worker) addCodes(sums sheet, m *matrix, in []kernels.Block, rows, inputs int, next []byte) {
-	tiles := &w.Codes[m.Reach()][min(1, m.Group/kernels.BlockWidth)]
+	tiles := w.CodeTiles(m.Packing)
 	_, spanBytes := m.span(kernels.Span)
 	for row := 0; row < rows; {
 		tile, height := tiles.Fitting(rows - row)

@@ -22,6 +22,9 @@ type round struct {
 	recorded map[int]int   // by slot, where its drafts lie among the last round's
 	results  []lanes.Result
 
+	longDraft longDraft
+	keptWhole *lanes.Window // keeps all of the last round's long draft, or is nil
+
 	residual table
 	passed   table     // the last step's output
 	spare    []float32 // for the next step's
@@ -36,6 +39,13 @@ type window struct {
 	firstRow, firstRecord int
 }
 
+// longDraft is the window with the most drafts, if it has at least leastLongDraft. A copy that has
+// grown so long is mostly kept whole, so the state at its end is saved, which spares the replay.
+type longDraft struct{ slot, rows int }
+
+// leastLongDraft is a replay that costs clearly more than saving a state and fetching it.
+const leastLongDraft = 12
+
 type placedToken struct{ id, position int }
 
 // rowsToEmbed is the number of rows in a task of the round's own job, which starts them off.
@@ -46,19 +56,30 @@ func (r *round) run(windows []lanes.Window) []lanes.Result {
 	for i := range windows {
 		r.addRows(&windows[i])
 	}
-	r.drafts = r.drafts[:0]
+	r.listDrafts()
+	r.team.run(r, pieces(r.rows, rowsToEmbed))
+	for _, s := range r.steps {
+		s.run(r)
+	}
+	return r.results
+}
+
+func (r *round) listDrafts() {
+	last := r.longDraft
+	r.drafts, r.longDraft, r.keptWhole = r.drafts[:0], longDraft{-1, leastLongDraft - 1}, nil
 	clear(r.recorded)
 	for _, w := range r.windows {
 		r.recorded[w.Slot] = len(r.drafts)
 		for j := len(w.Tokens) - w.Drafts; j < len(w.Tokens); j++ {
 			r.drafts = append(r.drafts, w.firstRow+j)
 		}
+		if w.Drafts > r.longDraft.rows {
+			r.longDraft = longDraft{w.Slot, w.Drafts}
+		}
+		if w.Keep > 0 && last == (longDraft{w.Slot, w.Keep}) {
+			r.keptWhole = w.Window
+		}
 	}
-	r.team.run(r, pieces(r.rows, rowsToEmbed))
-	for _, s := range r.steps {
-		s.run(r)
-	}
-	return r.results
 }
 
 func (r *round) clearRows() { r.windows, r.tokens, r.rows = r.windows[:0], r.tokens[:0], 0 }

@@ -46,14 +46,17 @@ func avx2Set() *Set {
 	s.Codes[1][1][2] = avx2Codes1x1x2
 	s.Codes[2][0][2] = avx2Codes2x0x2
 	s.Codes[2][1][2] = avx2Codes2x1x2
-	s.Direct[Packing{4, 32, 5, 0, true}] = &Tiles[DirectTile]{0: avx2DirectIQ4XSx0}
-	s.Direct[Packing{2, 16, 6, 1, false}] = &Tiles[DirectTile]{0: avx2DirectQ2Kx0}
-	s.Direct[Packing{3, 16, 5, 0, false}] = &Tiles[DirectTile]{0: avx2DirectQ3Kx0}
-	s.Direct[Packing{4, 32, 1, 0, false}] = &Tiles[DirectTile]{0: avx2DirectQ40x0}
-	s.Direct[Packing{4, 32, 5, 1, false}] = &Tiles[DirectTile]{0: avx2DirectQ4Kx0}
-	s.Direct[Packing{5, 32, 5, 1, false}] = &Tiles[DirectTile]{0: avx2DirectQ5Kx0}
-	s.Direct[Packing{6, 16, 5, 0, false}] = &Tiles[DirectTile]{0: avx2DirectQ6Kx0}
-	s.Direct[Packing{8, 32, 1, 0, false}] = &Tiles[DirectTile]{0: avx2DirectQ80x0}
+	s.Centred[0] = avx2Centred0
+	s.Centred[1] = avx2Centred1
+	s.Centred[2] = avx2Centred2
+	s.Direct[Packing{4, 32, 5, 0, true, false}] = &Tiles[DirectTile]{0: avx2DirectIQ4XSx0}
+	s.Direct[Packing{2, 16, 6, 1, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ2Kx0}
+	s.Direct[Packing{3, 16, 5, 0, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ3Kx0}
+	s.Direct[Packing{4, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ40x0}
+	s.Direct[Packing{4, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ4Kx0}
+	s.Direct[Packing{5, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ5Kx0}
+	s.Direct[Packing{6, 16, 5, 0, false, true}] = &Tiles[DirectTile]{0: avx2DirectQ6Kx0}
+	s.Direct[Packing{8, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ80x0}
 	s.Floats[0][0] = avx2Floats0x0
 	s.Floats[1][0] = avx2Floats1x0
 	s.Floats[2][0] = avx2Floats2x0
@@ -203,6 +206,15 @@ func avx2Codes2x0x2(sums []float32, codes []byte, affine []float32, in []Block, 
 
 //go:noescape
 func avx2Codes2x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+
+//go:noescape
+func avx2Centred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+
+//go:noescape
+func avx2Centred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+
+//go:noescape
+func avx2Centred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
 
 //go:noescape
 func avx2DirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)

@@ -52,14 +52,17 @@ func avx512Set() *Set {
 	s.Codes[1][1][3] = avx512Codes0x1x3
 	s.Codes[2][0][3] = avx512Codes0x0x3
 	s.Codes[2][1][3] = avx512Codes0x1x3
-	s.Direct[Packing{4, 32, 5, 0, true}] = &Tiles[DirectTile]{0: avx512DirectIQ4XSx0}
-	s.Direct[Packing{2, 16, 6, 1, false}] = &Tiles[DirectTile]{0: avx512DirectQ2Kx0}
-	s.Direct[Packing{3, 16, 5, 0, false}] = &Tiles[DirectTile]{0: avx512DirectQ3Kx0}
-	s.Direct[Packing{4, 32, 1, 0, false}] = &Tiles[DirectTile]{0: avx512DirectQ40x0}
-	s.Direct[Packing{4, 32, 5, 1, false}] = &Tiles[DirectTile]{0: avx512DirectQ4Kx0, 2: avx512DirectQ4Kx2, 3: avx512DirectQ4Kx3}
-	s.Direct[Packing{5, 32, 5, 1, false}] = &Tiles[DirectTile]{0: avx512DirectQ5Kx0}
-	s.Direct[Packing{6, 16, 5, 0, false}] = &Tiles[DirectTile]{0: avx512DirectQ6Kx0, 2: avx512DirectQ6Kx2, 3: avx512DirectQ6Kx3}
-	s.Direct[Packing{8, 32, 1, 0, false}] = &Tiles[DirectTile]{0: avx512DirectQ80x0}
+	s.Centred[0] = avx512Centred0
+	s.Centred[1] = avx512Centred1
+	s.Centred[2] = avx512Centred2
+	s.Direct[Packing{4, 32, 5, 0, true, false}] = &Tiles[DirectTile]{0: avx512DirectIQ4XSx0}
+	s.Direct[Packing{2, 16, 6, 1, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ2Kx0}
+	s.Direct[Packing{3, 16, 5, 0, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ3Kx0}
+	s.Direct[Packing{4, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ40x0}
+	s.Direct[Packing{4, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ4Kx0, 2: avx512DirectQ4Kx2, 3: avx512DirectQ4Kx3}
+	s.Direct[Packing{5, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ5Kx0}
+	s.Direct[Packing{6, 16, 5, 0, false, true}] = &Tiles[DirectTile]{0: avx512DirectQ6Kx0, 2: avx512DirectQ6Kx2}
+	s.Direct[Packing{8, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ80x0}
 	s.Floats[0][0] = avx512Floats0x0
 	s.Floats[1][0] = avx512Floats1x0
 	s.Floats[2][0] = avx512Floats2x0
@@ -189,6 +192,15 @@ func avx512Codes0x0x3(sums []float32, codes []byte, affine []float32, in []Block
 func avx512Codes0x1x3(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
 
 //go:noescape
+func avx512Centred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+
+//go:noescape
+func avx512Centred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+
+//go:noescape
+func avx512Centred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+
+//go:noescape
 func avx512DirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
 
 //go:noescape
@@ -217,9 +229,6 @@ func avx512DirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, 
 
 //go:noescape
 func avx512DirectQ6Kx2(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
-
-//go:noescape
-func avx512DirectQ6Kx3(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
 
 //go:noescape
 func avx512DirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)

@@ -29,6 +29,8 @@ const (
 	BlockWidth = 32
 	// SpanBlocks is the distance between two rows of quantised inputs.
 	SpanBlocks = Span / BlockWidth
+	// Centre is the code that stands for 0 in a Centred packing.
+	Centre = 32
 )
 
 // Block is BlockWidth quantised inputs, each standing for Scale · code.
@@ -37,6 +39,7 @@ type Block struct {
 	Scale    float32
 	Sum      float32 // of the values that the codes stand for
 	HalfSums [2]float32
+	Centres  [2]int32 // −Centre times the sum of each half's codes
 }
 
 // CodeTile adds to a sheet the products of a panel with some rows of inputs.
@@ -59,6 +62,9 @@ type Packing struct {
 	Form        ScaleForm
 	Offsets     int // 1 if groups have them
 	Table       bool
+	// Centred codes have 6 bits, groups of 16 and no offsets: they are Q6_K, the usual head.
+	// Their zero is taken off in integers, which saves a third of the work of scaling.
+	Centred bool
 }
 
 // FloatTile adds to a sheet the products of a panel, laid out as
@@ -131,6 +137,8 @@ type Set struct {
 	Affine [Nibbles + 1][2]func(affine []float32, packed []byte, repeat int, unit, minusZero float32)
 	// Codes is indexed by reach, and by 0 for groups of 16 or 1 for groups of 32.
 	Codes [Below256 + 1][2]Tiles[CodeTile]
+	// Centred is Codes for the Centred packing. It reads no offsets.
+	Centred Tiles[CodeTile]
 	// Direct serves the commonest packings.
 	Direct map[Packing]*Tiles[DirectTile]
 	// Floats is indexed by the weights' type: F32, F16 or BF16.
@@ -163,6 +171,14 @@ type Set struct {
 	// row for each (decay, strength) in gates. Keys, queries and values are
 	// sheets, and each row's result replaces its values.
 	Delta func(state, keys, queries, values, gates []float32)
+}
+
+// CodeTiles picks the tiles for a packing's unpacked codes.
+func (s *Set) CodeTiles(p Packing) *Tiles[CodeTile] {
+	if p.Centred {
+		return &s.Centred
+	}
+	return &s.Codes[p.Reach()][min(1, p.Group/BlockWidth)]
 }
 
 // Available lists the sets that this processor runs, the fastest first and the plain one last.

@@ -175,7 +175,8 @@ func checkTiles[T CodeTile | FloatTile](t trial, what string, terms float32, of 
 
 func TestCodeTiles(t *testing.T) {
 	forAll(t, 12, func(t trial) {
-		for reach, below := range []int{16, 128, 256} {
+		for _, bits := range []int{4, 6, 7, 8} {
+			below := 1 << bits
 			codes, x := t.bytes(BlockWidth*Panel*(1+t.IntN(SpanBlocks)), below), t.floats(8*Span)
 			// The extremes would overflow sums of 16 bits.
 			if extreme := t.IntN(8); extreme < 4 {
@@ -186,9 +187,9 @@ func TestCodeTiles(t *testing.T) {
 				affine[i] = float32(t.NormFloat64())
 			}
 			quantise(in, x)
-			for group := range 2 {
-				checkTiles(t, fmt.Sprintf("codes below %d in groups of %d", below, 16<<group), 16*float32(below)*peak(x),
-					func(s *Set) *Tiles[CodeTile] { return &s.Codes[reach][group] },
+			for _, p := range []Packing{{Bits: bits, Group: 16, Centred: bits == 6}, {Bits: bits, Group: 32}} {
+				checkTiles(t, fmt.Sprintf("%+v", p), 16*float32(below)*peak(x),
+					func(s *Set) *Tiles[CodeTile] { return s.CodeTiles(p) },
 					func(tile CodeTile, sums []float32, row int) { tile(sums, codes, affine, in[row*SpanBlocks:], nil, 64) })
 			}
 		}
@@ -216,7 +217,7 @@ func TestDirectTilesGiveTheBitsOfUnpackedOnes(t *testing.T) {
 				got := t.floats(Stride << i)
 				want := slices.Clone(got)
 				tile(got, scales, packed, table, in[:inputs/BlockWidth], minusZero)
-				if t.set.Codes[p.Reach()][p.Group/BlockWidth][i](want, codes, affine, in, nil, 0); !slices.Equal(got, want) {
+				if t.set.CodeTiles(p)[i](want, codes, affine, in, nil, 0); !slices.Equal(got, want) {
 					t.Errorf("%+v, %d rows: the sums differ", p, 1<<i)
 				}
 			}

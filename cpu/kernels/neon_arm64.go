@@ -46,14 +46,17 @@ func neonSet() *Set {
 	s.Codes[1][1][2] = neonCodes0x1x2
 	s.Codes[2][0][2] = neonCodes2x0x2
 	s.Codes[2][1][2] = neonCodes2x1x2
-	s.Direct[Packing{4, 32, 5, 0, true}] = &Tiles[DirectTile]{0: neonDirectIQ4XSx0}
-	s.Direct[Packing{2, 16, 6, 1, false}] = &Tiles[DirectTile]{0: neonDirectQ2Kx0}
-	s.Direct[Packing{3, 16, 5, 0, false}] = &Tiles[DirectTile]{0: neonDirectQ3Kx0}
-	s.Direct[Packing{4, 32, 1, 0, false}] = &Tiles[DirectTile]{0: neonDirectQ40x0}
-	s.Direct[Packing{4, 32, 5, 1, false}] = &Tiles[DirectTile]{0: neonDirectQ4Kx0}
-	s.Direct[Packing{5, 32, 5, 1, false}] = &Tiles[DirectTile]{0: neonDirectQ5Kx0}
-	s.Direct[Packing{6, 16, 5, 0, false}] = &Tiles[DirectTile]{0: neonDirectQ6Kx0}
-	s.Direct[Packing{8, 32, 1, 0, false}] = &Tiles[DirectTile]{0: neonDirectQ80x0}
+	s.Centred[0] = neonCentred0
+	s.Centred[1] = neonCentred1
+	s.Centred[2] = neonCentred2
+	s.Direct[Packing{4, 32, 5, 0, true, false}] = &Tiles[DirectTile]{0: neonDirectIQ4XSx0}
+	s.Direct[Packing{2, 16, 6, 1, false, false}] = &Tiles[DirectTile]{0: neonDirectQ2Kx0}
+	s.Direct[Packing{3, 16, 5, 0, false, false}] = &Tiles[DirectTile]{0: neonDirectQ3Kx0}
+	s.Direct[Packing{4, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: neonDirectQ40x0}
+	s.Direct[Packing{4, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: neonDirectQ4Kx0}
+	s.Direct[Packing{5, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: neonDirectQ5Kx0}
+	s.Direct[Packing{6, 16, 5, 0, false, true}] = &Tiles[DirectTile]{0: neonDirectQ6Kx0}
+	s.Direct[Packing{8, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: neonDirectQ80x0}
 	s.Floats[0][0] = neonFloats0x0
 	s.Floats[1][0] = neonFloats1x0
 	s.Floats[2][0] = neonFloats2x0
@@ -185,6 +188,15 @@ func neonCodes2x0x2(sums []float32, codes []byte, affine []float32, in []Block, 
 
 //go:noescape
 func neonCodes2x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+
+//go:noescape
+func neonCentred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+
+//go:noescape
+func neonCentred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+
+//go:noescape
+func neonCentred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
 
 //go:noescape
 func neonDirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)

@@ -1292,20 +1292,18 @@ loop2:
 	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 0(R7), F4
 	FMOVQ 128(R7), F5
+	FMOVQ 16(R7), F6
+	FMOVQ 144(R7), F7
+	FMOVS 40(R9), F8
+	FMOVS 32(R9), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
-	FMOVS 40(R9), F6
-	WORD $0x4f8610a2 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861002 // fmla [0]
-	FMOVQ 16(R7), F4
-	FMOVQ 144(R7), F5
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
 	WORD $0x4e21d821 // scvtf
-	WORD $0x6e24dc21 // fmul
-	FMOVS 40(R9), F6
-	WORD $0x4f8610a3 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861023 // fmla [0]
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
 	PRFM 3072(R3), PLDL1KEEP
 	ADD R4, R3
 	FMOVQ 512(R6), F4
@@ -1334,23 +1332,21 @@ loop2:
 	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 256(R7), F4
 	FMOVQ 384(R7), F5
+	FMOVQ 272(R7), F6
+	FMOVQ 400(R7), F7
+	FMOVS 44(R9), F8
+	FMOVS 32(R9), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
-	FMOVS 44(R9), F6
-	WORD $0x4f8610a2 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861002 // fmla [0]
-	FMOVQ 272(R7), F4
-	FMOVQ 400(R7), F5
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
 	WORD $0x4e21d821 // scvtf
-	WORD $0x6e24dc21 // fmul
-	FMOVS 44(R9), F6
-	WORD $0x4f8610a3 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861023 // fmla [0]
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
 	ADD $1024, R6
 	ADD $512, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F2, 0(R0)
@@ -1431,23 +1427,21 @@ loop2:
 	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 0(R7), F4
 	FMOVQ 128(R7), F5
+	FMOVQ 16(R7), F6
+	FMOVQ 144(R7), F7
+	FMOVS 36(R9), F8
+	FMOVS 32(R9), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
-	FMOVS 36(R9), F6
-	WORD $0x4f8610a2 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861002 // fmla [0]
-	FMOVQ 16(R7), F4
-	FMOVQ 144(R7), F5
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
 	WORD $0x4e21d821 // scvtf
-	WORD $0x6e24dc21 // fmul
-	FMOVS 36(R9), F6
-	WORD $0x4f8610a3 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861023 // fmla [0]
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
 	ADD $1024, R6
 	ADD $256, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F2, 0(R0)
@@ -1520,24 +1514,22 @@ loop2:
 	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 0(R7), F4
 	FMOVQ 128(R7), F5
-	FMOVQ 192(R15), F7
-	WORD $0x4e27cc85 // fmla
+	FMOVQ 192(R15), F6
+	WORD $0x4e26cc85 // fmla
+	FMOVQ 16(R7), F6
+	FMOVQ 144(R7), F7
+	FMOVQ 192(R15), F8
+	WORD $0x4e28ccc7 // fmla
+	FMOVS 40(R9), F8
+	FMOVS 32(R9), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
-	FMOVS 40(R9), F6
-	WORD $0x4f8610a2 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861002 // fmla [0]
-	FMOVQ 16(R7), F4
-	FMOVQ 144(R7), F5
-	FMOVQ 192(R15), F7
-	WORD $0x4e27cc85 // fmla
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
 	WORD $0x4e21d821 // scvtf
-	WORD $0x6e24dc21 // fmul
-	FMOVS 40(R9), F6
-	WORD $0x4f8610a3 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861023 // fmla [0]
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
 	PRFM 3072(R3), PLDL1KEEP
 	ADD R4, R3
 	FMOVQ 512(R6), F4
@@ -1582,27 +1574,25 @@ loop2:
 	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 256(R7), F4
 	FMOVQ 384(R7), F5
-	FMOVQ 192(R15), F7
-	WORD $0x4e27cc85 // fmla
+	FMOVQ 192(R15), F6
+	WORD $0x4e26cc85 // fmla
+	FMOVQ 272(R7), F6
+	FMOVQ 400(R7), F7
+	FMOVQ 192(R15), F8
+	WORD $0x4e28ccc7 // fmla
+	FMOVS 44(R9), F8
+	FMOVS 32(R9), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
-	FMOVS 44(R9), F6
-	WORD $0x4f8610a2 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861002 // fmla [0]
-	FMOVQ 272(R7), F4
-	FMOVQ 400(R7), F5
-	FMOVQ 192(R15), F7
-	WORD $0x4e27cc85 // fmla
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
 	WORD $0x4e21d821 // scvtf
-	WORD $0x6e24dc21 // fmul
-	FMOVS 44(R9), F6
-	WORD $0x4f8610a3 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861023 // fmla [0]
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
 	ADD $1024, R6
 	ADD $512, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F2, 0(R0)
@@ -1715,27 +1705,25 @@ loop2:
 	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 0(R7), F4
 	FMOVQ 128(R7), F5
-	FMOVQ 192(R15), F7
-	WORD $0x4e27cc85 // fmla
+	FMOVQ 192(R15), F6
+	WORD $0x4e26cc85 // fmla
+	FMOVQ 16(R7), F6
+	FMOVQ 144(R7), F7
+	FMOVQ 192(R15), F8
+	WORD $0x4e28ccc7 // fmla
+	FMOVS 36(R9), F8
+	FMOVS 32(R9), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
-	FMOVS 36(R9), F6
-	WORD $0x4f8610a2 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861002 // fmla [0]
-	FMOVQ 16(R7), F4
-	FMOVQ 144(R7), F5
-	FMOVQ 192(R15), F7
-	WORD $0x4e27cc85 // fmla
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
 	WORD $0x4e21d821 // scvtf
-	WORD $0x6e24dc21 // fmul
-	FMOVS 36(R9), F6
-	WORD $0x4f8610a3 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861023 // fmla [0]
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
 	ADD $1024, R6
 	ADD $256, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F2, 0(R0)
@@ -1775,7 +1763,7 @@ loop2:
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 384(R9), F10
+	FMOVS 448(R9), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
@@ -1785,7 +1773,7 @@ loop2:
 	FMOVS 4(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 388(R9), F10
+	FMOVS 452(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -1795,7 +1783,7 @@ loop2:
 	FMOVS 8(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 392(R9), F10
+	FMOVS 456(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 384(R6), F8
@@ -1803,37 +1791,33 @@ loop2:
 	FMOVS 12(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 396(R9), F10
+	FMOVS 460(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 0(R7), F8
 	FMOVQ 128(R7), F9
+	FMOVQ 16(R7), F10
+	FMOVQ 144(R7), F11
+	FMOVS 40(R9), F12
+	FMOVS 32(R9), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
-	FMOVS 40(R9), F10
-	WORD $0x4f8a1124 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1004 // fmla [0]
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 488(R9), F12
+	FMOVS 480(R9), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
-	FMOVS 424(R9), F10
-	WORD $0x4f8a1126 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1046 // fmla [0]
-	FMOVQ 16(R7), F8
-	FMOVQ 144(R7), F9
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e28dc21 // fmul
-	FMOVS 40(R9), F10
-	WORD $0x4f8a1125 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1025 // fmla [0]
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
 	WORD $0x4e21d863 // scvtf
-	WORD $0x6e28dc63 // fmul
-	FMOVS 424(R9), F10
-	WORD $0x4f8a1127 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1067 // fmla [0]
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
 	PRFM 3072(R3), PLDL1KEEP
 	ADD R4, R3
 	FMOVQ 512(R6), F8
@@ -1843,7 +1827,7 @@ loop2:
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 400(R9), F10
+	FMOVS 464(R9), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
@@ -1853,7 +1837,7 @@ loop2:
 	FMOVS 20(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 404(R9), F10
+	FMOVS 468(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -1863,7 +1847,7 @@ loop2:
 	FMOVS 24(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 408(R9), F10
+	FMOVS 472(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 896(R6), F8
@@ -1871,40 +1855,36 @@ loop2:
 	FMOVS 28(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 412(R9), F10
+	FMOVS 476(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 256(R7), F8
 	FMOVQ 384(R7), F9
+	FMOVQ 272(R7), F10
+	FMOVQ 400(R7), F11
+	FMOVS 44(R9), F12
+	FMOVS 32(R9), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
-	FMOVS 44(R9), F10
-	WORD $0x4f8a1124 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1004 // fmla [0]
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 492(R9), F12
+	FMOVS 480(R9), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
-	FMOVS 428(R9), F10
-	WORD $0x4f8a1126 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1046 // fmla [0]
-	FMOVQ 272(R7), F8
-	FMOVQ 400(R7), F9
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e28dc21 // fmul
-	FMOVS 44(R9), F10
-	WORD $0x4f8a1125 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1025 // fmla [0]
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
 	WORD $0x4e21d863 // scvtf
-	WORD $0x6e28dc63 // fmul
-	FMOVS 428(R9), F10
-	WORD $0x4f8a1127 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1067 // fmla [0]
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
 	ADD $1024, R6
 	ADD $512, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F4, 0(R0)
@@ -1946,7 +1926,7 @@ loop2:
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 384(R9), F10
+	FMOVS 448(R9), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
@@ -1956,7 +1936,7 @@ loop2:
 	FMOVS 4(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 388(R9), F10
+	FMOVS 452(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -1966,7 +1946,7 @@ loop2:
 	FMOVS 8(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 392(R9), F10
+	FMOVS 456(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 384(R6), F8
@@ -1974,7 +1954,7 @@ loop2:
 	FMOVS 12(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 396(R9), F10
+	FMOVS 460(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -1984,7 +1964,7 @@ loop2:
 	FMOVS 16(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 400(R9), F10
+	FMOVS 464(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 640(R6), F8
@@ -1992,7 +1972,7 @@ loop2:
 	FMOVS 20(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 404(R9), F10
+	FMOVS 468(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -2002,7 +1982,7 @@ loop2:
 	FMOVS 24(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 408(R9), F10
+	FMOVS 472(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 896(R6), F8
@@ -2010,40 +1990,36 @@ loop2:
 	FMOVS 28(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 412(R9), F10
+	FMOVS 476(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 0(R7), F8
 	FMOVQ 128(R7), F9
+	FMOVQ 16(R7), F10
+	FMOVQ 144(R7), F11
+	FMOVS 36(R9), F12
+	FMOVS 32(R9), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
-	FMOVS 36(R9), F10
-	WORD $0x4f8a1124 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1004 // fmla [0]
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 484(R9), F12
+	FMOVS 480(R9), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
-	FMOVS 420(R9), F10
-	WORD $0x4f8a1126 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1046 // fmla [0]
-	FMOVQ 16(R7), F8
-	FMOVQ 144(R7), F9
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e28dc21 // fmul
-	FMOVS 36(R9), F10
-	WORD $0x4f8a1125 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1025 // fmla [0]
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
 	WORD $0x4e21d863 // scvtf
-	WORD $0x6e28dc63 // fmul
-	FMOVS 420(R9), F10
-	WORD $0x4f8a1127 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1067 // fmla [0]
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
 	ADD $1024, R6
 	ADD $256, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F4, 0(R0)
@@ -2089,7 +2065,7 @@ loop2:
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 384(R9), F10
+	FMOVS 448(R9), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
@@ -2103,7 +2079,7 @@ loop2:
 	FMOVS 4(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 388(R9), F10
+	FMOVS 452(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -2117,7 +2093,7 @@ loop2:
 	FMOVS 8(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 392(R9), F10
+	FMOVS 456(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 384(R6), F8
@@ -2129,41 +2105,37 @@ loop2:
 	FMOVS 12(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 396(R9), F10
+	FMOVS 460(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 0(R7), F8
 	FMOVQ 128(R7), F9
-	FMOVQ 192(R15), F11
-	WORD $0x4e2bcd09 // fmla
+	FMOVQ 192(R15), F10
+	WORD $0x4e2acd09 // fmla
+	FMOVQ 16(R7), F10
+	FMOVQ 144(R7), F11
+	FMOVQ 192(R15), F12
+	WORD $0x4e2ccd4b // fmla
+	FMOVS 40(R9), F12
+	FMOVS 32(R9), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
-	FMOVS 40(R9), F10
-	WORD $0x4f8a1124 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1004 // fmla [0]
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 488(R9), F12
+	FMOVS 480(R9), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
-	FMOVS 424(R9), F10
-	WORD $0x4f8a1126 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1046 // fmla [0]
-	FMOVQ 16(R7), F8
-	FMOVQ 144(R7), F9
-	FMOVQ 192(R15), F11
-	WORD $0x4e2bcd09 // fmla
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e28dc21 // fmul
-	FMOVS 40(R9), F10
-	WORD $0x4f8a1125 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1025 // fmla [0]
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
 	WORD $0x4e21d863 // scvtf
-	WORD $0x6e28dc63 // fmul
-	FMOVS 424(R9), F10
-	WORD $0x4f8a1127 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1067 // fmla [0]
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
 	PRFM 3072(R3), PLDL1KEEP
 	ADD R4, R3
 	FMOVQ 512(R6), F8
@@ -2177,7 +2149,7 @@ loop2:
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 400(R9), F10
+	FMOVS 464(R9), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
@@ -2191,7 +2163,7 @@ loop2:
 	FMOVS 20(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 404(R9), F10
+	FMOVS 468(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -2205,7 +2177,7 @@ loop2:
 	FMOVS 24(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 408(R9), F10
+	FMOVS 472(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 896(R6), F8
@@ -2217,44 +2189,40 @@ loop2:
 	FMOVS 28(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 412(R9), F10
+	FMOVS 476(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 256(R7), F8
 	FMOVQ 384(R7), F9
-	FMOVQ 192(R15), F11
-	WORD $0x4e2bcd09 // fmla
+	FMOVQ 192(R15), F10
+	WORD $0x4e2acd09 // fmla
+	FMOVQ 272(R7), F10
+	FMOVQ 400(R7), F11
+	FMOVQ 192(R15), F12
+	WORD $0x4e2ccd4b // fmla
+	FMOVS 44(R9), F12
+	FMOVS 32(R9), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
-	FMOVS 44(R9), F10
-	WORD $0x4f8a1124 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1004 // fmla [0]
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 492(R9), F12
+	FMOVS 480(R9), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
-	FMOVS 428(R9), F10
-	WORD $0x4f8a1126 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1046 // fmla [0]
-	FMOVQ 272(R7), F8
-	FMOVQ 400(R7), F9
-	FMOVQ 192(R15), F11
-	WORD $0x4e2bcd09 // fmla
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e28dc21 // fmul
-	FMOVS 44(R9), F10
-	WORD $0x4f8a1125 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1025 // fmla [0]
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
 	WORD $0x4e21d863 // scvtf
-	WORD $0x6e28dc63 // fmul
-	FMOVS 428(R9), F10
-	WORD $0x4f8a1127 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1067 // fmla [0]
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
 	ADD $1024, R6
 	ADD $512, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F4, 0(R0)
@@ -2300,7 +2268,7 @@ loop2:
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 384(R9), F10
+	FMOVS 448(R9), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
@@ -2314,7 +2282,7 @@ loop2:
 	FMOVS 4(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 388(R9), F10
+	FMOVS 452(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -2328,7 +2296,7 @@ loop2:
 	FMOVS 8(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 392(R9), F10
+	FMOVS 456(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 384(R6), F8
@@ -2340,7 +2308,7 @@ loop2:
 	FMOVS 12(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 396(R9), F10
+	FMOVS 460(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -2354,7 +2322,7 @@ loop2:
 	FMOVS 16(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 400(R9), F10
+	FMOVS 464(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 640(R6), F8
@@ -2366,7 +2334,7 @@ loop2:
 	FMOVS 20(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 404(R9), F10
+	FMOVS 468(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -2380,7 +2348,7 @@ loop2:
 	FMOVS 24(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 408(R9), F10
+	FMOVS 472(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 896(R6), F8
@@ -2392,44 +2360,40 @@ loop2:
 	FMOVS 28(R9), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 412(R9), F10
+	FMOVS 476(R9), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 0(R7), F8
 	FMOVQ 128(R7), F9
-	FMOVQ 192(R15), F11
-	WORD $0x4e2bcd09 // fmla
+	FMOVQ 192(R15), F10
+	WORD $0x4e2acd09 // fmla
+	FMOVQ 16(R7), F10
+	FMOVQ 144(R7), F11
+	FMOVQ 192(R15), F12
+	WORD $0x4e2ccd4b // fmla
+	FMOVS 36(R9), F12
+	FMOVS 32(R9), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
-	FMOVS 36(R9), F10
-	WORD $0x4f8a1124 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1004 // fmla [0]
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 484(R9), F12
+	FMOVS 480(R9), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
-	FMOVS 420(R9), F10
-	WORD $0x4f8a1126 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1046 // fmla [0]
-	FMOVQ 16(R7), F8
-	FMOVQ 144(R7), F9
-	FMOVQ 192(R15), F11
-	WORD $0x4e2bcd09 // fmla
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e28dc21 // fmul
-	FMOVS 36(R9), F10
-	WORD $0x4f8a1125 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1025 // fmla [0]
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
 	WORD $0x4e21d863 // scvtf
-	WORD $0x6e28dc63 // fmul
-	FMOVS 420(R9), F10
-	WORD $0x4f8a1127 // fmla [0]
-	FMOVS 416(R9), F10
-	WORD $0x4f8a1067 // fmla [0]
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
 	ADD $1024, R6
 	ADD $256, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F4, 0(R0)
@@ -2475,17 +2439,17 @@ loop2:
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 384(R9), F18
+	FMOVS 448(R9), F18
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 768(R9), F18
+	FMOVS 896(R9), F18
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1152(R9), F18
+	FMOVS 1344(R9), F18
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x6f00e407 // movi 0
@@ -2495,13 +2459,13 @@ loop2:
 	FMOVS 4(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 388(R9), F18
+	FMOVS 452(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 772(R9), F18
+	FMOVS 900(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1156(R9), F18
+	FMOVS 1348(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -2511,13 +2475,13 @@ loop2:
 	FMOVS 8(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 392(R9), F18
+	FMOVS 456(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 776(R9), F18
+	FMOVS 904(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1160(R9), F18
+	FMOVS 1352(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 384(R6), F16
@@ -2525,67 +2489,59 @@ loop2:
 	FMOVS 12(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 396(R9), F18
+	FMOVS 460(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 780(R9), F18
+	FMOVS 908(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1164(R9), F18
+	FMOVS 1356(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 0(R7), F16
 	FMOVQ 128(R7), F17
+	FMOVQ 16(R7), F18
+	FMOVQ 144(R7), F19
+	FMOVS 40(R9), F20
+	FMOVS 32(R9), F21
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e30dc00 // fmul
-	FMOVS 40(R9), F18
-	WORD $0x4f921228 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921008 // fmla [0]
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 488(R9), F20
+	FMOVS 480(R9), F21
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e30dc42 // fmul
-	FMOVS 424(R9), F18
-	WORD $0x4f92122a // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92104a // fmla [0]
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 936(R9), F20
+	FMOVS 928(R9), F21
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e30dc84 // fmul
-	FMOVS 808(R9), F18
-	WORD $0x4f92122c // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f92108c // fmla [0]
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1384(R9), F20
+	FMOVS 1376(R9), F21
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e30dcc6 // fmul
-	FMOVS 1192(R9), F18
-	WORD $0x4f92122e // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ce // fmla [0]
-	FMOVQ 16(R7), F16
-	FMOVQ 144(R7), F17
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e30dc21 // fmul
-	FMOVS 40(R9), F18
-	WORD $0x4f921229 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921029 // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e30dc63 // fmul
-	FMOVS 424(R9), F18
-	WORD $0x4f92122b // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92106b // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e30dca5 // fmul
-	FMOVS 808(R9), F18
-	WORD $0x4f92122d // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f9210ad // fmla [0]
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
 	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e30dce7 // fmul
-	FMOVS 1192(R9), F18
-	WORD $0x4f92122f // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ef // fmla [0]
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
 	PRFM 3072(R3), PLDL1KEEP
 	ADD R4, R3
 	FMOVQ 512(R6), F16
@@ -2595,17 +2551,17 @@ loop2:
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 400(R9), F18
+	FMOVS 464(R9), F18
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 784(R9), F18
+	FMOVS 912(R9), F18
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1168(R9), F18
+	FMOVS 1360(R9), F18
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x6f00e407 // movi 0
@@ -2615,13 +2571,13 @@ loop2:
 	FMOVS 20(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 404(R9), F18
+	FMOVS 468(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 788(R9), F18
+	FMOVS 916(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1172(R9), F18
+	FMOVS 1364(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -2631,13 +2587,13 @@ loop2:
 	FMOVS 24(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 408(R9), F18
+	FMOVS 472(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 792(R9), F18
+	FMOVS 920(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1176(R9), F18
+	FMOVS 1368(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 896(R6), F16
@@ -2645,70 +2601,62 @@ loop2:
 	FMOVS 28(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 412(R9), F18
+	FMOVS 476(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 796(R9), F18
+	FMOVS 924(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1180(R9), F18
+	FMOVS 1372(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 256(R7), F16
 	FMOVQ 384(R7), F17
+	FMOVQ 272(R7), F18
+	FMOVQ 400(R7), F19
+	FMOVS 44(R9), F20
+	FMOVS 32(R9), F21
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e30dc00 // fmul
-	FMOVS 44(R9), F18
-	WORD $0x4f921228 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921008 // fmla [0]
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 492(R9), F20
+	FMOVS 480(R9), F21
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e30dc42 // fmul
-	FMOVS 428(R9), F18
-	WORD $0x4f92122a // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92104a // fmla [0]
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 940(R9), F20
+	FMOVS 928(R9), F21
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e30dc84 // fmul
-	FMOVS 812(R9), F18
-	WORD $0x4f92122c // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f92108c // fmla [0]
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1388(R9), F20
+	FMOVS 1376(R9), F21
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e30dcc6 // fmul
-	FMOVS 1196(R9), F18
-	WORD $0x4f92122e // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ce // fmla [0]
-	FMOVQ 272(R7), F16
-	FMOVQ 400(R7), F17
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e30dc21 // fmul
-	FMOVS 44(R9), F18
-	WORD $0x4f921229 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921029 // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e30dc63 // fmul
-	FMOVS 428(R9), F18
-	WORD $0x4f92122b // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92106b // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e30dca5 // fmul
-	FMOVS 812(R9), F18
-	WORD $0x4f92122d // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f9210ad // fmla [0]
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
 	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e30dce7 // fmul
-	FMOVS 1196(R9), F18
-	WORD $0x4f92122f // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ef // fmla [0]
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
 	ADD $1024, R6
 	ADD $512, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F8, 0(R0)
@@ -2758,17 +2706,17 @@ loop2:
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 384(R9), F18
+	FMOVS 448(R9), F18
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 768(R9), F18
+	FMOVS 896(R9), F18
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1152(R9), F18
+	FMOVS 1344(R9), F18
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x6f00e407 // movi 0
@@ -2778,13 +2726,13 @@ loop2:
 	FMOVS 4(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 388(R9), F18
+	FMOVS 452(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 772(R9), F18
+	FMOVS 900(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1156(R9), F18
+	FMOVS 1348(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -2794,13 +2742,13 @@ loop2:
 	FMOVS 8(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 392(R9), F18
+	FMOVS 456(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 776(R9), F18
+	FMOVS 904(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1160(R9), F18
+	FMOVS 1352(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 384(R6), F16
@@ -2808,13 +2756,13 @@ loop2:
 	FMOVS 12(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 396(R9), F18
+	FMOVS 460(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 780(R9), F18
+	FMOVS 908(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1164(R9), F18
+	FMOVS 1356(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -2824,13 +2772,13 @@ loop2:
 	FMOVS 16(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 400(R9), F18
+	FMOVS 464(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 784(R9), F18
+	FMOVS 912(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1168(R9), F18
+	FMOVS 1360(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 640(R6), F16
@@ -2838,13 +2786,13 @@ loop2:
 	FMOVS 20(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 404(R9), F18
+	FMOVS 468(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 788(R9), F18
+	FMOVS 916(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1172(R9), F18
+	FMOVS 1364(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -2854,13 +2802,13 @@ loop2:
 	FMOVS 24(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 408(R9), F18
+	FMOVS 472(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 792(R9), F18
+	FMOVS 920(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1176(R9), F18
+	FMOVS 1368(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 896(R6), F16
@@ -2868,70 +2816,62 @@ loop2:
 	FMOVS 28(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 412(R9), F18
+	FMOVS 476(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 796(R9), F18
+	FMOVS 924(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1180(R9), F18
+	FMOVS 1372(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 0(R7), F16
 	FMOVQ 128(R7), F17
+	FMOVQ 16(R7), F18
+	FMOVQ 144(R7), F19
+	FMOVS 36(R9), F20
+	FMOVS 32(R9), F21
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e30dc00 // fmul
-	FMOVS 36(R9), F18
-	WORD $0x4f921228 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921008 // fmla [0]
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 484(R9), F20
+	FMOVS 480(R9), F21
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e30dc42 // fmul
-	FMOVS 420(R9), F18
-	WORD $0x4f92122a // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92104a // fmla [0]
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 932(R9), F20
+	FMOVS 928(R9), F21
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e30dc84 // fmul
-	FMOVS 804(R9), F18
-	WORD $0x4f92122c // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f92108c // fmla [0]
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1380(R9), F20
+	FMOVS 1376(R9), F21
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e30dcc6 // fmul
-	FMOVS 1188(R9), F18
-	WORD $0x4f92122e // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ce // fmla [0]
-	FMOVQ 16(R7), F16
-	FMOVQ 144(R7), F17
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e30dc21 // fmul
-	FMOVS 36(R9), F18
-	WORD $0x4f921229 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921029 // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e30dc63 // fmul
-	FMOVS 420(R9), F18
-	WORD $0x4f92122b // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92106b // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e30dca5 // fmul
-	FMOVS 804(R9), F18
-	WORD $0x4f92122d // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f9210ad // fmla [0]
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
 	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e30dce7 // fmul
-	FMOVS 1188(R9), F18
-	WORD $0x4f92122f // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ef // fmla [0]
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
 	ADD $1024, R6
 	ADD $256, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F8, 0(R0)
@@ -2985,17 +2925,17 @@ loop2:
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 384(R9), F18
+	FMOVS 448(R9), F18
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 768(R9), F18
+	FMOVS 896(R9), F18
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1152(R9), F18
+	FMOVS 1344(R9), F18
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x6f00e407 // movi 0
@@ -3009,13 +2949,13 @@ loop2:
 	FMOVS 4(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 388(R9), F18
+	FMOVS 452(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 772(R9), F18
+	FMOVS 900(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1156(R9), F18
+	FMOVS 1348(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -3029,13 +2969,13 @@ loop2:
 	FMOVS 8(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 392(R9), F18
+	FMOVS 456(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 776(R9), F18
+	FMOVS 904(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1160(R9), F18
+	FMOVS 1352(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 384(R6), F16
@@ -3047,71 +2987,63 @@ loop2:
 	FMOVS 12(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 396(R9), F18
+	FMOVS 460(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 780(R9), F18
+	FMOVS 908(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1164(R9), F18
+	FMOVS 1356(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 0(R7), F16
 	FMOVQ 128(R7), F17
-	FMOVQ 192(R15), F19
-	WORD $0x4e33ce11 // fmla
+	FMOVQ 192(R15), F18
+	WORD $0x4e32ce11 // fmla
+	FMOVQ 16(R7), F18
+	FMOVQ 144(R7), F19
+	FMOVQ 192(R15), F20
+	WORD $0x4e34ce53 // fmla
+	FMOVS 40(R9), F20
+	FMOVS 32(R9), F21
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e30dc00 // fmul
-	FMOVS 40(R9), F18
-	WORD $0x4f921228 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921008 // fmla [0]
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 488(R9), F20
+	FMOVS 480(R9), F21
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e30dc42 // fmul
-	FMOVS 424(R9), F18
-	WORD $0x4f92122a // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92104a // fmla [0]
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 936(R9), F20
+	FMOVS 928(R9), F21
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e30dc84 // fmul
-	FMOVS 808(R9), F18
-	WORD $0x4f92122c // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f92108c // fmla [0]
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1384(R9), F20
+	FMOVS 1376(R9), F21
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e30dcc6 // fmul
-	FMOVS 1192(R9), F18
-	WORD $0x4f92122e // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ce // fmla [0]
-	FMOVQ 16(R7), F16
-	FMOVQ 144(R7), F17
-	FMOVQ 192(R15), F19
-	WORD $0x4e33ce11 // fmla
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e30dc21 // fmul
-	FMOVS 40(R9), F18
-	WORD $0x4f921229 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921029 // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e30dc63 // fmul
-	FMOVS 424(R9), F18
-	WORD $0x4f92122b // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92106b // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e30dca5 // fmul
-	FMOVS 808(R9), F18
-	WORD $0x4f92122d // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f9210ad // fmla [0]
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
 	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e30dce7 // fmul
-	FMOVS 1192(R9), F18
-	WORD $0x4f92122f // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ef // fmla [0]
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
 	PRFM 3072(R3), PLDL1KEEP
 	ADD R4, R3
 	FMOVQ 512(R6), F16
@@ -3125,17 +3057,17 @@ loop2:
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 400(R9), F18
+	FMOVS 464(R9), F18
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 784(R9), F18
+	FMOVS 912(R9), F18
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1168(R9), F18
+	FMOVS 1360(R9), F18
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x6f00e407 // movi 0
@@ -3149,13 +3081,13 @@ loop2:
 	FMOVS 20(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 404(R9), F18
+	FMOVS 468(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 788(R9), F18
+	FMOVS 916(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1172(R9), F18
+	FMOVS 1364(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -3169,13 +3101,13 @@ loop2:
 	FMOVS 24(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 408(R9), F18
+	FMOVS 472(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 792(R9), F18
+	FMOVS 920(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1176(R9), F18
+	FMOVS 1368(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 896(R6), F16
@@ -3187,74 +3119,66 @@ loop2:
 	FMOVS 28(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 412(R9), F18
+	FMOVS 476(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 796(R9), F18
+	FMOVS 924(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1180(R9), F18
+	FMOVS 1372(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 256(R7), F16
 	FMOVQ 384(R7), F17
-	FMOVQ 192(R15), F19
-	WORD $0x4e33ce11 // fmla
+	FMOVQ 192(R15), F18
+	WORD $0x4e32ce11 // fmla
+	FMOVQ 272(R7), F18
+	FMOVQ 400(R7), F19
+	FMOVQ 192(R15), F20
+	WORD $0x4e34ce53 // fmla
+	FMOVS 44(R9), F20
+	FMOVS 32(R9), F21
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e30dc00 // fmul
-	FMOVS 44(R9), F18
-	WORD $0x4f921228 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921008 // fmla [0]
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 492(R9), F20
+	FMOVS 480(R9), F21
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e30dc42 // fmul
-	FMOVS 428(R9), F18
-	WORD $0x4f92122a // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92104a // fmla [0]
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 940(R9), F20
+	FMOVS 928(R9), F21
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e30dc84 // fmul
-	FMOVS 812(R9), F18
-	WORD $0x4f92122c // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f92108c // fmla [0]
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1388(R9), F20
+	FMOVS 1376(R9), F21
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e30dcc6 // fmul
-	FMOVS 1196(R9), F18
-	WORD $0x4f92122e // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ce // fmla [0]
-	FMOVQ 272(R7), F16
-	FMOVQ 400(R7), F17
-	FMOVQ 192(R15), F19
-	WORD $0x4e33ce11 // fmla
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e30dc21 // fmul
-	FMOVS 44(R9), F18
-	WORD $0x4f921229 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921029 // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e30dc63 // fmul
-	FMOVS 428(R9), F18
-	WORD $0x4f92122b // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92106b // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e30dca5 // fmul
-	FMOVS 812(R9), F18
-	WORD $0x4f92122d // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f9210ad // fmla [0]
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
 	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e30dce7 // fmul
-	FMOVS 1196(R9), F18
-	WORD $0x4f92122f // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ef // fmla [0]
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
 	ADD $1024, R6
 	ADD $512, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F8, 0(R0)
@@ -3308,17 +3232,17 @@ loop2:
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 384(R9), F18
+	FMOVS 448(R9), F18
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 768(R9), F18
+	FMOVS 896(R9), F18
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1152(R9), F18
+	FMOVS 1344(R9), F18
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x6f00e407 // movi 0
@@ -3332,13 +3256,13 @@ loop2:
 	FMOVS 4(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 388(R9), F18
+	FMOVS 452(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 772(R9), F18
+	FMOVS 900(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1156(R9), F18
+	FMOVS 1348(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -3352,13 +3276,13 @@ loop2:
 	FMOVS 8(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 392(R9), F18
+	FMOVS 456(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 776(R9), F18
+	FMOVS 904(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1160(R9), F18
+	FMOVS 1352(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 384(R6), F16
@@ -3370,13 +3294,13 @@ loop2:
 	FMOVS 12(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 396(R9), F18
+	FMOVS 460(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 780(R9), F18
+	FMOVS 908(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1164(R9), F18
+	FMOVS 1356(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -3390,13 +3314,13 @@ loop2:
 	FMOVS 16(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 400(R9), F18
+	FMOVS 464(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 784(R9), F18
+	FMOVS 912(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1168(R9), F18
+	FMOVS 1360(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 640(R6), F16
@@ -3408,13 +3332,13 @@ loop2:
 	FMOVS 20(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 404(R9), F18
+	FMOVS 468(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 788(R9), F18
+	FMOVS 916(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1172(R9), F18
+	FMOVS 1364(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	PRFM 3072(R3), PLDL1KEEP
@@ -3428,13 +3352,13 @@ loop2:
 	FMOVS 24(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 408(R9), F18
+	FMOVS 472(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 792(R9), F18
+	FMOVS 920(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1176(R9), F18
+	FMOVS 1368(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 896(R6), F16
@@ -3446,74 +3370,66 @@ loop2:
 	FMOVS 28(R9), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 412(R9), F18
+	FMOVS 476(R9), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 796(R9), F18
+	FMOVS 924(R9), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1180(R9), F18
+	FMOVS 1372(R9), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 0(R7), F16
 	FMOVQ 128(R7), F17
-	FMOVQ 192(R15), F19
-	WORD $0x4e33ce11 // fmla
+	FMOVQ 192(R15), F18
+	WORD $0x4e32ce11 // fmla
+	FMOVQ 16(R7), F18
+	FMOVQ 144(R7), F19
+	FMOVQ 192(R15), F20
+	WORD $0x4e34ce53 // fmla
+	FMOVS 36(R9), F20
+	FMOVS 32(R9), F21
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e30dc00 // fmul
-	FMOVS 36(R9), F18
-	WORD $0x4f921228 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921008 // fmla [0]
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 484(R9), F20
+	FMOVS 480(R9), F21
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e30dc42 // fmul
-	FMOVS 420(R9), F18
-	WORD $0x4f92122a // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92104a // fmla [0]
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 932(R9), F20
+	FMOVS 928(R9), F21
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e30dc84 // fmul
-	FMOVS 804(R9), F18
-	WORD $0x4f92122c // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f92108c // fmla [0]
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1380(R9), F20
+	FMOVS 1376(R9), F21
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e30dcc6 // fmul
-	FMOVS 1188(R9), F18
-	WORD $0x4f92122e // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ce // fmla [0]
-	FMOVQ 16(R7), F16
-	FMOVQ 144(R7), F17
-	FMOVQ 192(R15), F19
-	WORD $0x4e33ce11 // fmla
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e30dc21 // fmul
-	FMOVS 36(R9), F18
-	WORD $0x4f921229 // fmla [0]
-	FMOVS 32(R9), F18
-	WORD $0x4f921029 // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e30dc63 // fmul
-	FMOVS 420(R9), F18
-	WORD $0x4f92122b // fmla [0]
-	FMOVS 416(R9), F18
-	WORD $0x4f92106b // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e30dca5 // fmul
-	FMOVS 804(R9), F18
-	WORD $0x4f92122d // fmla [0]
-	FMOVS 800(R9), F18
-	WORD $0x4f9210ad // fmla [0]
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
 	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e30dce7 // fmul
-	FMOVS 1188(R9), F18
-	WORD $0x4f92122f // fmla [0]
-	FMOVS 1184(R9), F18
-	WORD $0x4f9210ef // fmla [0]
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
 	ADD $1024, R6
 	ADD $256, R7
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1024, R8
 	BGT loop2
 	FMOVQ F8, 0(R0)
@@ -3524,6 +3440,486 @@ loop2:
 	FMOVQ F13, 2192(R0)
 	FMOVQ F14, 3264(R0)
 	FMOVQ F15, 3280(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $1, R5
+	BGT loop1
+	RET
+
+// func neonCentred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+TEXT ·neonCentred0(SB), NOSPLIT, $0-128
+	MOVD $constants<>(SB), R15
+	MOVD sums_base+0(FP), R0
+	MOVD codes_base+24(FP), R1
+	MOVD affine_base+48(FP), R2
+	MOVD ahead_base+96(FP), R3
+	MOVD pace+120(FP), R4
+	MOVD $4, R5
+loop1:
+	MOVD R1, R6
+	MOVD R2, R7
+	MOVD codes_len+32(FP), R8
+	MOVD in_base+72(FP), R9
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+loop2:
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 0(R6), F6
+	FMOVQ 16(R6), F7
+	FMOVS 48(R9), F0
+	WORD $0x4e040400 // dup
+	WORD $0x4ea01c01 // orr
+	FMOVS 0(R9), F8
+	WORD $0x4f88e0c0 // sdot [0]
+	WORD $0x4f88e0e1 // sdot [0]
+	FMOVQ 128(R6), F6
+	FMOVQ 144(R6), F7
+	FMOVS 4(R9), F8
+	WORD $0x4f88e0c0 // sdot [0]
+	WORD $0x4f88e0e1 // sdot [0]
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 256(R6), F6
+	FMOVQ 272(R6), F7
+	FMOVS 8(R9), F8
+	WORD $0x4f88e0c0 // sdot [0]
+	WORD $0x4f88e0e1 // sdot [0]
+	FMOVQ 384(R6), F6
+	FMOVQ 400(R6), F7
+	FMOVS 12(R9), F8
+	WORD $0x4f88e0c0 // sdot [0]
+	WORD $0x4f88e0e1 // sdot [0]
+	FMOVQ 0(R7), F6
+	FMOVQ 16(R7), F8
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e26dc02 // fmul
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e28dc23 // fmul
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 512(R6), F6
+	FMOVQ 528(R6), F7
+	FMOVS 52(R9), F0
+	WORD $0x4e040400 // dup
+	WORD $0x4ea01c01 // orr
+	FMOVS 16(R9), F8
+	WORD $0x4f88e0c0 // sdot [0]
+	WORD $0x4f88e0e1 // sdot [0]
+	FMOVQ 640(R6), F6
+	FMOVQ 656(R6), F7
+	FMOVS 20(R9), F8
+	WORD $0x4f88e0c0 // sdot [0]
+	WORD $0x4f88e0e1 // sdot [0]
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 768(R6), F6
+	FMOVQ 784(R6), F7
+	FMOVS 24(R9), F8
+	WORD $0x4f88e0c0 // sdot [0]
+	WORD $0x4f88e0e1 // sdot [0]
+	FMOVQ 896(R6), F6
+	FMOVQ 912(R6), F7
+	FMOVS 28(R9), F8
+	WORD $0x4f88e0c0 // sdot [0]
+	WORD $0x4f88e0e1 // sdot [0]
+	FMOVQ 256(R7), F6
+	FMOVQ 272(R7), F8
+	FMOVS 32(R9), F11
+	WORD $0x4e21d800 // scvtf
+	WORD $0x4e26cc02 // fmla
+	WORD $0x4f8b1044 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x4e28cc23 // fmla
+	WORD $0x4f8b1065 // fmla [0]
+	ADD $1024, R6
+	ADD $512, R7
+	ADD $56, R9
+	SUBS $1024, R8
+	BGT loop2
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $1, R5
+	BGT loop1
+	RET
+
+// func neonCentred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+TEXT ·neonCentred1(SB), NOSPLIT, $0-128
+	MOVD $constants<>(SB), R15
+	MOVD sums_base+0(FP), R0
+	MOVD codes_base+24(FP), R1
+	MOVD affine_base+48(FP), R2
+	MOVD ahead_base+96(FP), R3
+	MOVD pace+120(FP), R4
+	MOVD $4, R5
+loop1:
+	MOVD R1, R6
+	MOVD R2, R7
+	MOVD codes_len+32(FP), R8
+	MOVD in_base+72(FP), R9
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 1088(R0), F10
+	FMOVQ 1104(R0), F11
+loop2:
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 0(R6), F12
+	FMOVQ 16(R6), F13
+	FMOVS 48(R9), F0
+	WORD $0x4e040400 // dup
+	WORD $0x4ea01c01 // orr
+	FMOVS 0(R9), F14
+	WORD $0x4f8ee180 // sdot [0]
+	WORD $0x4f8ee1a1 // sdot [0]
+	FMOVS 496(R9), F2
+	WORD $0x4e040442 // dup
+	WORD $0x4ea21c43 // orr
+	FMOVS 448(R9), F14
+	WORD $0x4f8ee182 // sdot [0]
+	WORD $0x4f8ee1a3 // sdot [0]
+	FMOVQ 128(R6), F12
+	FMOVQ 144(R6), F13
+	FMOVS 4(R9), F14
+	WORD $0x4f8ee180 // sdot [0]
+	WORD $0x4f8ee1a1 // sdot [0]
+	FMOVS 452(R9), F14
+	WORD $0x4f8ee182 // sdot [0]
+	WORD $0x4f8ee1a3 // sdot [0]
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 256(R6), F12
+	FMOVQ 272(R6), F13
+	FMOVS 8(R9), F14
+	WORD $0x4f8ee180 // sdot [0]
+	WORD $0x4f8ee1a1 // sdot [0]
+	FMOVS 456(R9), F14
+	WORD $0x4f8ee182 // sdot [0]
+	WORD $0x4f8ee1a3 // sdot [0]
+	FMOVQ 384(R6), F12
+	FMOVQ 400(R6), F13
+	FMOVS 12(R9), F14
+	WORD $0x4f8ee180 // sdot [0]
+	WORD $0x4f8ee1a1 // sdot [0]
+	FMOVS 460(R9), F14
+	WORD $0x4f8ee182 // sdot [0]
+	WORD $0x4f8ee1a3 // sdot [0]
+	FMOVQ 0(R7), F12
+	FMOVQ 16(R7), F14
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e2cdc04 // fmul
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2edc25 // fmul
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e2cdc46 // fmul
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e2edc67 // fmul
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 512(R6), F12
+	FMOVQ 528(R6), F13
+	FMOVS 52(R9), F0
+	WORD $0x4e040400 // dup
+	WORD $0x4ea01c01 // orr
+	FMOVS 16(R9), F14
+	WORD $0x4f8ee180 // sdot [0]
+	WORD $0x4f8ee1a1 // sdot [0]
+	FMOVS 500(R9), F2
+	WORD $0x4e040442 // dup
+	WORD $0x4ea21c43 // orr
+	FMOVS 464(R9), F14
+	WORD $0x4f8ee182 // sdot [0]
+	WORD $0x4f8ee1a3 // sdot [0]
+	FMOVQ 640(R6), F12
+	FMOVQ 656(R6), F13
+	FMOVS 20(R9), F14
+	WORD $0x4f8ee180 // sdot [0]
+	WORD $0x4f8ee1a1 // sdot [0]
+	FMOVS 468(R9), F14
+	WORD $0x4f8ee182 // sdot [0]
+	WORD $0x4f8ee1a3 // sdot [0]
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 768(R6), F12
+	FMOVQ 784(R6), F13
+	FMOVS 24(R9), F14
+	WORD $0x4f8ee180 // sdot [0]
+	WORD $0x4f8ee1a1 // sdot [0]
+	FMOVS 472(R9), F14
+	WORD $0x4f8ee182 // sdot [0]
+	WORD $0x4f8ee1a3 // sdot [0]
+	FMOVQ 896(R6), F12
+	FMOVQ 912(R6), F13
+	FMOVS 28(R9), F14
+	WORD $0x4f8ee180 // sdot [0]
+	WORD $0x4f8ee1a1 // sdot [0]
+	FMOVS 476(R9), F14
+	WORD $0x4f8ee182 // sdot [0]
+	WORD $0x4f8ee1a3 // sdot [0]
+	FMOVQ 256(R7), F12
+	FMOVQ 272(R7), F14
+	FMOVS 32(R9), F17
+	WORD $0x4e21d800 // scvtf
+	WORD $0x4e2ccc04 // fmla
+	WORD $0x4f911088 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x4e2ecc25 // fmla
+	WORD $0x4f9110a9 // fmla [0]
+	FMOVS 480(R9), F17
+	WORD $0x4e21d842 // scvtf
+	WORD $0x4e2ccc46 // fmla
+	WORD $0x4f9110ca // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x4e2ecc67 // fmla
+	WORD $0x4f9110eb // fmla [0]
+	ADD $1024, R6
+	ADD $512, R7
+	ADD $56, R9
+	SUBS $1024, R8
+	BGT loop2
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 1088(R0)
+	FMOVQ F11, 1104(R0)
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	SUBS $1, R5
+	BGT loop1
+	RET
+
+// func neonCentred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+TEXT ·neonCentred2(SB), NOSPLIT, $0-128
+	MOVD $constants<>(SB), R15
+	MOVD sums_base+0(FP), R0
+	MOVD codes_base+24(FP), R1
+	MOVD affine_base+48(FP), R2
+	MOVD ahead_base+96(FP), R3
+	MOVD pace+120(FP), R4
+	MOVD $4, R5
+loop1:
+	MOVD R1, R6
+	MOVD R2, R7
+	MOVD codes_len+32(FP), R8
+	MOVD in_base+72(FP), R9
+	FMOVQ 0(R0), F16
+	FMOVQ 16(R0), F17
+	FMOVQ 1088(R0), F18
+	FMOVQ 1104(R0), F19
+	FMOVQ 2176(R0), F20
+	FMOVQ 2192(R0), F21
+	FMOVQ 3264(R0), F22
+	FMOVQ 3280(R0), F23
+loop2:
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 0(R6), F24
+	FMOVQ 16(R6), F25
+	FMOVS 48(R9), F0
+	WORD $0x4e040400 // dup
+	WORD $0x4ea01c01 // orr
+	FMOVS 0(R9), F26
+	WORD $0x4f9ae300 // sdot [0]
+	WORD $0x4f9ae321 // sdot [0]
+	FMOVS 496(R9), F2
+	WORD $0x4e040442 // dup
+	WORD $0x4ea21c43 // orr
+	FMOVS 448(R9), F26
+	WORD $0x4f9ae302 // sdot [0]
+	WORD $0x4f9ae323 // sdot [0]
+	FMOVS 944(R9), F4
+	WORD $0x4e040484 // dup
+	WORD $0x4ea41c85 // orr
+	FMOVS 896(R9), F26
+	WORD $0x4f9ae304 // sdot [0]
+	WORD $0x4f9ae325 // sdot [0]
+	FMOVS 1392(R9), F6
+	WORD $0x4e0404c6 // dup
+	WORD $0x4ea61cc7 // orr
+	FMOVS 1344(R9), F26
+	WORD $0x4f9ae306 // sdot [0]
+	WORD $0x4f9ae327 // sdot [0]
+	FMOVQ 128(R6), F24
+	FMOVQ 144(R6), F25
+	FMOVS 4(R9), F26
+	WORD $0x4f9ae300 // sdot [0]
+	WORD $0x4f9ae321 // sdot [0]
+	FMOVS 452(R9), F26
+	WORD $0x4f9ae302 // sdot [0]
+	WORD $0x4f9ae323 // sdot [0]
+	FMOVS 900(R9), F26
+	WORD $0x4f9ae304 // sdot [0]
+	WORD $0x4f9ae325 // sdot [0]
+	FMOVS 1348(R9), F26
+	WORD $0x4f9ae306 // sdot [0]
+	WORD $0x4f9ae327 // sdot [0]
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 256(R6), F24
+	FMOVQ 272(R6), F25
+	FMOVS 8(R9), F26
+	WORD $0x4f9ae300 // sdot [0]
+	WORD $0x4f9ae321 // sdot [0]
+	FMOVS 456(R9), F26
+	WORD $0x4f9ae302 // sdot [0]
+	WORD $0x4f9ae323 // sdot [0]
+	FMOVS 904(R9), F26
+	WORD $0x4f9ae304 // sdot [0]
+	WORD $0x4f9ae325 // sdot [0]
+	FMOVS 1352(R9), F26
+	WORD $0x4f9ae306 // sdot [0]
+	WORD $0x4f9ae327 // sdot [0]
+	FMOVQ 384(R6), F24
+	FMOVQ 400(R6), F25
+	FMOVS 12(R9), F26
+	WORD $0x4f9ae300 // sdot [0]
+	WORD $0x4f9ae321 // sdot [0]
+	FMOVS 460(R9), F26
+	WORD $0x4f9ae302 // sdot [0]
+	WORD $0x4f9ae323 // sdot [0]
+	FMOVS 908(R9), F26
+	WORD $0x4f9ae304 // sdot [0]
+	WORD $0x4f9ae325 // sdot [0]
+	FMOVS 1356(R9), F26
+	WORD $0x4f9ae306 // sdot [0]
+	WORD $0x4f9ae327 // sdot [0]
+	FMOVQ 0(R7), F24
+	FMOVQ 16(R7), F26
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e38dc08 // fmul
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e3adc29 // fmul
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e38dc4a // fmul
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e3adc6b // fmul
+	WORD $0x4e21d884 // scvtf
+	WORD $0x6e38dc8c // fmul
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e3adcad // fmul
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x6e38dcce // fmul
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x6e3adcef // fmul
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 512(R6), F24
+	FMOVQ 528(R6), F25
+	FMOVS 52(R9), F0
+	WORD $0x4e040400 // dup
+	WORD $0x4ea01c01 // orr
+	FMOVS 16(R9), F26
+	WORD $0x4f9ae300 // sdot [0]
+	WORD $0x4f9ae321 // sdot [0]
+	FMOVS 500(R9), F2
+	WORD $0x4e040442 // dup
+	WORD $0x4ea21c43 // orr
+	FMOVS 464(R9), F26
+	WORD $0x4f9ae302 // sdot [0]
+	WORD $0x4f9ae323 // sdot [0]
+	FMOVS 948(R9), F4
+	WORD $0x4e040484 // dup
+	WORD $0x4ea41c85 // orr
+	FMOVS 912(R9), F26
+	WORD $0x4f9ae304 // sdot [0]
+	WORD $0x4f9ae325 // sdot [0]
+	FMOVS 1396(R9), F6
+	WORD $0x4e0404c6 // dup
+	WORD $0x4ea61cc7 // orr
+	FMOVS 1360(R9), F26
+	WORD $0x4f9ae306 // sdot [0]
+	WORD $0x4f9ae327 // sdot [0]
+	FMOVQ 640(R6), F24
+	FMOVQ 656(R6), F25
+	FMOVS 20(R9), F26
+	WORD $0x4f9ae300 // sdot [0]
+	WORD $0x4f9ae321 // sdot [0]
+	FMOVS 468(R9), F26
+	WORD $0x4f9ae302 // sdot [0]
+	WORD $0x4f9ae323 // sdot [0]
+	FMOVS 916(R9), F26
+	WORD $0x4f9ae304 // sdot [0]
+	WORD $0x4f9ae325 // sdot [0]
+	FMOVS 1364(R9), F26
+	WORD $0x4f9ae306 // sdot [0]
+	WORD $0x4f9ae327 // sdot [0]
+	PRFM 3072(R3), PLDL1KEEP
+	ADD R4, R3
+	FMOVQ 768(R6), F24
+	FMOVQ 784(R6), F25
+	FMOVS 24(R9), F26
+	WORD $0x4f9ae300 // sdot [0]
+	WORD $0x4f9ae321 // sdot [0]
+	FMOVS 472(R9), F26
+	WORD $0x4f9ae302 // sdot [0]
+	WORD $0x4f9ae323 // sdot [0]
+	FMOVS 920(R9), F26
+	WORD $0x4f9ae304 // sdot [0]
+	WORD $0x4f9ae325 // sdot [0]
+	FMOVS 1368(R9), F26
+	WORD $0x4f9ae306 // sdot [0]
+	WORD $0x4f9ae327 // sdot [0]
+	FMOVQ 896(R6), F24
+	FMOVQ 912(R6), F25
+	FMOVS 28(R9), F26
+	WORD $0x4f9ae300 // sdot [0]
+	WORD $0x4f9ae321 // sdot [0]
+	FMOVS 476(R9), F26
+	WORD $0x4f9ae302 // sdot [0]
+	WORD $0x4f9ae323 // sdot [0]
+	FMOVS 924(R9), F26
+	WORD $0x4f9ae304 // sdot [0]
+	WORD $0x4f9ae325 // sdot [0]
+	FMOVS 1372(R9), F26
+	WORD $0x4f9ae306 // sdot [0]
+	WORD $0x4f9ae327 // sdot [0]
+	FMOVQ 256(R7), F24
+	FMOVQ 272(R7), F26
+	FMOVS 32(R9), F29
+	WORD $0x4e21d800 // scvtf
+	WORD $0x4e38cc08 // fmla
+	WORD $0x4f9d1110 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x4e3acc29 // fmla
+	WORD $0x4f9d1131 // fmla [0]
+	FMOVS 480(R9), F29
+	WORD $0x4e21d842 // scvtf
+	WORD $0x4e38cc4a // fmla
+	WORD $0x4f9d1152 // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x4e3acc6b // fmla
+	WORD $0x4f9d1173 // fmla [0]
+	FMOVS 928(R9), F29
+	WORD $0x4e21d884 // scvtf
+	WORD $0x4e38cc8c // fmla
+	WORD $0x4f9d1194 // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x4e3accad // fmla
+	WORD $0x4f9d11b5 // fmla [0]
+	FMOVS 1376(R9), F29
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x4e38ccce // fmla
+	WORD $0x4f9d11d6 // fmla [0]
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x4e3accef // fmla
+	WORD $0x4f9d11f7 // fmla [0]
+	ADD $1024, R6
+	ADD $512, R7
+	ADD $56, R9
+	SUBS $1024, R8
+	BGT loop2
+	FMOVQ F16, 0(R0)
+	FMOVQ F17, 16(R0)
+	FMOVQ F18, 1088(R0)
+	FMOVQ F19, 1104(R0)
+	FMOVQ F20, 2176(R0)
+	FMOVQ F21, 2192(R0)
+	FMOVQ F22, 3264(R0)
+	FMOVQ F23, 3280(R0)
 	ADD $32, R0
 	ADD $32, R1
 	ADD $32, R2
@@ -3680,34 +4076,32 @@ loop2:
 	FMOVS minusZero+120(FP), F10
 	WORD $0x4e04054a // dup
 	WORD $0x6e2add09 // fmul
-	FMOVQ 192(R15), F11
-	WORD $0x4e2bcd09 // fmla
+	FMOVQ 192(R15), F10
+	WORD $0x4e2acd09 // fmla
+	FMOVS 68(R7), F10
+	WORD $0x0f08a54a // sxtl 8h
+	WORD $0x0f10a54a // sxtl 4s
+	WORD $0x4e21d94a // scvtf
+	WORD $0x6e23dd4a // fmul
+	FMOVS minusZero+120(FP), F12
+	WORD $0x4e04058c // dup
+	WORD $0x6e2cdd4b // fmul
+	FMOVQ 192(R15), F12
+	WORD $0x4e2ccd4b // fmla
+	FMOVS 36(R10), F12
+	FMOVS 32(R10), F13
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e28dc84 // fmul
-	FMOVS 36(R10), F10
-	WORD $0x4f8a1126 // fmla [0]
-	FMOVS 32(R10), F10
-	WORD $0x4f8a1086 // fmla [0]
-	FMOVS 68(R7), F8
-	WORD $0x0f08a508 // sxtl 8h
-	WORD $0x0f10a508 // sxtl 4s
-	WORD $0x4e21d908 // scvtf
-	WORD $0x6e23dd08 // fmul
-	FMOVS minusZero+120(FP), F10
-	WORD $0x4e04054a // dup
-	WORD $0x6e2add09 // fmul
-	FMOVQ 192(R15), F11
-	WORD $0x4e2bcd09 // fmla
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1086 // fmla [0]
 	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e28dca5 // fmul
-	FMOVS 36(R10), F10
-	WORD $0x4f8a1127 // fmla [0]
-	FMOVS 32(R10), F10
-	WORD $0x4f8a10a7 // fmla [0]
+	WORD $0x6e2adca5 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d10a7 // fmla [0]
 	ADD $138, R5
 	ADD $512, R8
 	ADD $32, R7
-	ADD $48, R10
+	ADD $56, R10
 	SUBS $1, R9
 	BGT loop2
 	FMOVQ F6, 0(R0)
@@ -3802,36 +4196,34 @@ loop2:
 	FMOVS minusZero+120(FP), F11
 	WORD $0x4e04056b // dup
 	WORD $0x4e2bcd2a // fmla
+	FMOVS 132(R6), F11
+	WORD $0x0f08a56b // sxtl 8h
+	WORD $0x0f10a56b // sxtl 4s
+	FMOVQ 160(R15), F13
+	WORD $0x4e2d1d6b // and
+	WORD $0x4e21d96b // scvtf
+	WORD $0x6e23dd6b // fmul
+	FMOVS 132(R6), F12
+	WORD $0x0f08a58c // sxtl 8h
+	WORD $0x0f10a58c // sxtl 4s
+	WORD $0x6f3c058c // ushr
+	FMOVQ 160(R15), F13
+	WORD $0x4e2d1d8c // and
+	WORD $0x4e21d98c // scvtf
+	WORD $0x6e24dd8c // fmul
+	FMOVS minusZero+120(FP), F13
+	WORD $0x4e0405ad // dup
+	WORD $0x4e2dcd6c // fmla
+	FMOVS 40(R9), F13
+	FMOVS 32(R9), F14
 	WORD $0x4e21d8a5 // scvtf
 	WORD $0x6e29dca5 // fmul
-	FMOVS 40(R9), F11
-	WORD $0x4f8b1147 // fmla [0]
-	FMOVS 32(R9), F11
-	WORD $0x4f8b10a7 // fmla [0]
-	FMOVS 132(R6), F9
-	WORD $0x0f08a529 // sxtl 8h
-	WORD $0x0f10a529 // sxtl 4s
-	FMOVQ 160(R15), F11
-	WORD $0x4e2b1d29 // and
-	WORD $0x4e21d929 // scvtf
-	WORD $0x6e23dd29 // fmul
-	FMOVS 132(R6), F10
-	WORD $0x0f08a54a // sxtl 8h
-	WORD $0x0f10a54a // sxtl 4s
-	WORD $0x6f3c054a // ushr
-	FMOVQ 160(R15), F11
-	WORD $0x4e2b1d4a // and
-	WORD $0x4e21d94a // scvtf
-	WORD $0x6e24dd4a // fmul
-	FMOVS minusZero+120(FP), F11
-	WORD $0x4e04056b // dup
-	WORD $0x4e2bcd2a // fmla
+	WORD $0x4f8d1147 // fmla [0]
+	WORD $0x4f8e10a7 // fmla [0]
 	WORD $0x4e21d8c6 // scvtf
-	WORD $0x6e29dcc6 // fmul
-	FMOVS 40(R9), F11
-	WORD $0x4f8b1148 // fmla [0]
-	FMOVS 32(R9), F11
-	WORD $0x4f8b10c8 // fmla [0]
+	WORD $0x6e2bdcc6 // fmul
+	WORD $0x4f8d1188 // fmla [0]
+	WORD $0x4f8e10c8 // fmla [0]
 	FMOVQ 128(R7), F9
 	WORD $0x4e201d29 // and
 	FMOVQ 144(R7), F10
@@ -3886,40 +4278,38 @@ loop2:
 	FMOVS minusZero+120(FP), F11
 	WORD $0x4e04056b // dup
 	WORD $0x4e2bcd2a // fmla
+	FMOVS 164(R6), F11
+	WORD $0x0f08a56b // sxtl 8h
+	WORD $0x0f10a56b // sxtl 4s
+	FMOVQ 160(R15), F13
+	WORD $0x4e2d1d6b // and
+	WORD $0x4e21d96b // scvtf
+	WORD $0x6e23dd6b // fmul
+	FMOVS 164(R6), F12
+	WORD $0x0f08a58c // sxtl 8h
+	WORD $0x0f10a58c // sxtl 4s
+	WORD $0x6f3c058c // ushr
+	FMOVQ 160(R15), F13
+	WORD $0x4e2d1d8c // and
+	WORD $0x4e21d98c // scvtf
+	WORD $0x6e24dd8c // fmul
+	FMOVS minusZero+120(FP), F13
+	WORD $0x4e0405ad // dup
+	WORD $0x4e2dcd6c // fmla
+	FMOVS 44(R9), F13
+	FMOVS 32(R9), F14
 	WORD $0x4e21d8a5 // scvtf
 	WORD $0x6e29dca5 // fmul
-	FMOVS 44(R9), F11
-	WORD $0x4f8b1147 // fmla [0]
-	FMOVS 32(R9), F11
-	WORD $0x4f8b10a7 // fmla [0]
-	FMOVS 164(R6), F9
-	WORD $0x0f08a529 // sxtl 8h
-	WORD $0x0f10a529 // sxtl 4s
-	FMOVQ 160(R15), F11
-	WORD $0x4e2b1d29 // and
-	WORD $0x4e21d929 // scvtf
-	WORD $0x6e23dd29 // fmul
-	FMOVS 164(R6), F10
-	WORD $0x0f08a54a // sxtl 8h
-	WORD $0x0f10a54a // sxtl 4s
-	WORD $0x6f3c054a // ushr
-	FMOVQ 160(R15), F11
-	WORD $0x4e2b1d4a // and
-	WORD $0x4e21d94a // scvtf
-	WORD $0x6e24dd4a // fmul
-	FMOVS minusZero+120(FP), F11
-	WORD $0x4e04056b // dup
-	WORD $0x4e2bcd2a // fmla
+	WORD $0x4f8d1147 // fmla [0]
+	WORD $0x4f8e10a7 // fmla [0]
 	WORD $0x4e21d8c6 // scvtf
-	WORD $0x6e29dcc6 // fmul
-	FMOVS 44(R9), F11
-	WORD $0x4f8b1148 // fmla [0]
-	FMOVS 32(R9), F11
-	WORD $0x4f8b10c8 // fmla [0]
+	WORD $0x6e2bdcc6 // fmul
+	WORD $0x4f8d1188 // fmla [0]
+	WORD $0x4f8e10c8 // fmla [0]
 	ADD $84, R4
 	ADD $256, R7
 	ADD $64, R6
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1, R8
 	BGT loop2
 	FMOVQ F7, 0(R0)
@@ -4031,26 +4421,24 @@ loop2:
 	FMOVS minusZero+120(FP), F10
 	WORD $0x4e04054a // dup
 	WORD $0x6e2add09 // fmul
+	FMOVS 68(R6), F10
+	WORD $0x0f08a54a // sxtl 8h
+	WORD $0x0f10a54a // sxtl 4s
+	WORD $0x4e21d94a // scvtf
+	WORD $0x6e23dd4a // fmul
+	FMOVS minusZero+120(FP), F12
+	WORD $0x4e04058c // dup
+	WORD $0x6e2cdd4b // fmul
+	FMOVS 40(R9), F12
+	FMOVS 32(R9), F13
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e28dc84 // fmul
-	FMOVS 40(R9), F10
-	WORD $0x4f8a1126 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1086 // fmla [0]
-	FMOVS 68(R6), F8
-	WORD $0x0f08a508 // sxtl 8h
-	WORD $0x0f10a508 // sxtl 4s
-	WORD $0x4e21d908 // scvtf
-	WORD $0x6e23dd08 // fmul
-	FMOVS minusZero+120(FP), F10
-	WORD $0x4e04054a // dup
-	WORD $0x6e2add09 // fmul
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1086 // fmla [0]
 	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e28dca5 // fmul
-	FMOVS 40(R9), F10
-	WORD $0x4f8a1127 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a10a7 // fmla [0]
+	WORD $0x6e2adca5 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d10a7 // fmla [0]
 	FMOVQ 128(R7), F8
 	WORD $0x4e201d08 // and
 	FMOVQ 256(R7), F11
@@ -4127,30 +4515,28 @@ loop2:
 	FMOVS minusZero+120(FP), F10
 	WORD $0x4e04054a // dup
 	WORD $0x6e2add09 // fmul
+	FMOVS 100(R6), F10
+	WORD $0x0f08a54a // sxtl 8h
+	WORD $0x0f10a54a // sxtl 4s
+	WORD $0x4e21d94a // scvtf
+	WORD $0x6e23dd4a // fmul
+	FMOVS minusZero+120(FP), F12
+	WORD $0x4e04058c // dup
+	WORD $0x6e2cdd4b // fmul
+	FMOVS 44(R9), F12
+	FMOVS 32(R9), F13
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e28dc84 // fmul
-	FMOVS 44(R9), F10
-	WORD $0x4f8a1126 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1086 // fmla [0]
-	FMOVS 100(R6), F8
-	WORD $0x0f08a508 // sxtl 8h
-	WORD $0x0f10a508 // sxtl 4s
-	WORD $0x4e21d908 // scvtf
-	WORD $0x6e23dd08 // fmul
-	FMOVS minusZero+120(FP), F10
-	WORD $0x4e04054a // dup
-	WORD $0x6e2add09 // fmul
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1086 // fmla [0]
 	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e28dca5 // fmul
-	FMOVS 44(R9), F10
-	WORD $0x4f8a1127 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a10a7 // fmla [0]
+	WORD $0x6e2adca5 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d10a7 // fmla [0]
 	ADD $114, R4
 	ADD $384, R7
 	ADD $64, R6
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1, R8
 	BGT loop2
 	FMOVQ F6, 0(R0)
@@ -4255,27 +4641,25 @@ loop2:
 	FMOVS minusZero+120(FP), F7
 	WORD $0x4e0404e7 // dup
 	WORD $0x6e27dca6 // fmul
+	FMOVD 8(R6), F7
+	WORD $0x0e2178e7 // fcvtl
+	FMOVS minusZero+120(FP), F9
+	WORD $0x4e040529 // dup
+	WORD $0x6e29dce8 // fmul
+	FMOVS 36(R9), F9
+	FMOVS 32(R9), F10
 	WORD $0x4e21d821 // scvtf
 	WORD $0x6e25dc21 // fmul
-	FMOVS 36(R9), F7
-	WORD $0x4f8710c3 // fmla [0]
-	FMOVS 32(R9), F7
-	WORD $0x4f871023 // fmla [0]
-	FMOVD 8(R6), F5
-	WORD $0x0e2178a5 // fcvtl
-	FMOVS minusZero+120(FP), F7
-	WORD $0x4e0404e7 // dup
-	WORD $0x6e27dca6 // fmul
+	WORD $0x4f8910c3 // fmla [0]
+	WORD $0x4f8a1023 // fmla [0]
 	WORD $0x4e21d842 // scvtf
-	WORD $0x6e25dc42 // fmul
-	FMOVS 36(R9), F7
-	WORD $0x4f8710c4 // fmla [0]
-	FMOVS 32(R9), F7
-	WORD $0x4f871044 // fmla [0]
+	WORD $0x6e27dc42 // fmul
+	WORD $0x4f891104 // fmla [0]
+	WORD $0x4f8a1044 // fmla [0]
 	ADD $144, R4
 	ADD $512, R7
 	ADD $64, R6
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1, R8
 	BGT loop2
 	FMOVQ F3, 0(R0)
@@ -4396,35 +4780,33 @@ loop2:
 	FMOVS minusZero+120(FP), F11
 	WORD $0x4e04056b // dup
 	WORD $0x4e2bcd2a // fmla
+	FMOVS 132(R6), F11
+	WORD $0x0f08a56b // sxtl 8h
+	WORD $0x0f10a56b // sxtl 4s
+	WORD $0x4e21d96b // scvtf
+	WORD $0x6e23dd6b // fmul
+	FMOVS 164(R6), F12
+	WORD $0x0f08a58c // sxtl 8h
+	WORD $0x0f10a58c // sxtl 4s
+	WORD $0x4e21d98c // scvtf
+	WORD $0x6e24dd8c // fmul
+	FMOVS minusZero+120(FP), F13
+	WORD $0x4e0405ad // dup
+	WORD $0x4e2dcd6c // fmla
+	FMOVS 36(R9), F13
+	FMOVS 32(R9), F14
 	WORD $0x4e21d8a5 // scvtf
 	WORD $0x6e29dca5 // fmul
-	FMOVS 36(R9), F11
-	WORD $0x4f8b1147 // fmla [0]
-	FMOVS 32(R9), F11
-	WORD $0x4f8b10a7 // fmla [0]
-	FMOVS 132(R6), F9
-	WORD $0x0f08a529 // sxtl 8h
-	WORD $0x0f10a529 // sxtl 4s
-	WORD $0x4e21d929 // scvtf
-	WORD $0x6e23dd29 // fmul
-	FMOVS 164(R6), F10
-	WORD $0x0f08a54a // sxtl 8h
-	WORD $0x0f10a54a // sxtl 4s
-	WORD $0x4e21d94a // scvtf
-	WORD $0x6e24dd4a // fmul
-	FMOVS minusZero+120(FP), F11
-	WORD $0x4e04056b // dup
-	WORD $0x4e2bcd2a // fmla
+	WORD $0x4f8d1147 // fmla [0]
+	WORD $0x4f8e10a7 // fmla [0]
 	WORD $0x4e21d8c6 // scvtf
-	WORD $0x6e29dcc6 // fmul
-	FMOVS 36(R9), F11
-	WORD $0x4f8b1148 // fmla [0]
-	FMOVS 32(R9), F11
-	WORD $0x4f8b10c8 // fmla [0]
+	WORD $0x6e2bdcc6 // fmul
+	WORD $0x4f8d1188 // fmla [0]
+	WORD $0x4f8e10c8 // fmla [0]
 	ADD $148, R4
 	ADD $512, R7
 	ADD $64, R6
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1, R8
 	BGT loop2
 	FMOVQ F7, 0(R0)
@@ -4608,35 +4990,33 @@ loop2:
 	FMOVS minusZero+120(FP), F12
 	WORD $0x4e04058c // dup
 	WORD $0x4e2ccd4b // fmla
+	FMOVS 132(R6), F12
+	WORD $0x0f08a58c // sxtl 8h
+	WORD $0x0f10a58c // sxtl 4s
+	WORD $0x4e21d98c // scvtf
+	WORD $0x6e24dd8c // fmul
+	FMOVS 164(R6), F13
+	WORD $0x0f08a5ad // sxtl 8h
+	WORD $0x0f10a5ad // sxtl 4s
+	WORD $0x4e21d9ad // scvtf
+	WORD $0x6e25ddad // fmul
+	FMOVS minusZero+120(FP), F14
+	WORD $0x4e0405ce // dup
+	WORD $0x4e2ecd8d // fmla
+	FMOVS 36(R9), F14
+	FMOVS 32(R9), F15
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e2adcc6 // fmul
-	FMOVS 36(R9), F12
-	WORD $0x4f8c1168 // fmla [0]
-	FMOVS 32(R9), F12
-	WORD $0x4f8c10c8 // fmla [0]
-	FMOVS 132(R6), F10
-	WORD $0x0f08a54a // sxtl 8h
-	WORD $0x0f10a54a // sxtl 4s
-	WORD $0x4e21d94a // scvtf
-	WORD $0x6e24dd4a // fmul
-	FMOVS 164(R6), F11
-	WORD $0x0f08a56b // sxtl 8h
-	WORD $0x0f10a56b // sxtl 4s
-	WORD $0x4e21d96b // scvtf
-	WORD $0x6e25dd6b // fmul
-	FMOVS minusZero+120(FP), F12
-	WORD $0x4e04058c // dup
-	WORD $0x4e2ccd4b // fmla
+	WORD $0x4f8e1168 // fmla [0]
+	WORD $0x4f8f10c8 // fmla [0]
 	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e2adce7 // fmul
-	FMOVS 36(R9), F12
-	WORD $0x4f8c1169 // fmla [0]
-	FMOVS 32(R9), F12
-	WORD $0x4f8c10e9 // fmla [0]
+	WORD $0x6e2cdce7 // fmul
+	WORD $0x4f8e11a9 // fmla [0]
+	WORD $0x4f8f10e9 // fmla [0]
 	ADD $180, R4
 	ADD $640, R7
 	ADD $64, R6
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1, R8
 	BGT loop2
 	FMOVQ F8, 0(R0)
@@ -4669,205 +5049,182 @@ loop1:
 	WORD $0x0e217863 // fcvtl
 	MOVD in_len+104(FP), R8
 	MOVD in_base+96(FP), R9
-	FMOVQ 0(R0), F6
-	FMOVQ 16(R0), F7
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
 loop2:
 	PRFM 6144(R4), PLDL1KEEP
-	FMOVQ 0(R7), F8
-	WORD $0x4e201d08 // and
-	FMOVQ 512(R7), F11
-	WORD $0x4f24556b // shl
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d08 // orr
+	FMOVQ 0(R7), F10
+	WORD $0x4e201d4a // and
+	FMOVQ 512(R7), F13
+	WORD $0x4f2455ad // shl
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d4a // orr
 	PRFM 6208(R4), PLDL1KEEP
-	FMOVQ 16(R7), F9
-	WORD $0x4e201d29 // and
-	FMOVQ 528(R7), F11
-	WORD $0x4f24556b // shl
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d29 // orr
-	FMOVS 0(R9), F10
-	WORD $0x6f00e404 // movi 0
-	WORD $0x4f8ae104 // sdot [0]
-	WORD $0x6f00e405 // movi 0
-	WORD $0x4f8ae125 // sdot [0]
+	FMOVQ 16(R7), F11
+	WORD $0x4e201d6b // and
+	FMOVQ 528(R7), F13
+	WORD $0x4f2455ad // shl
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d6b // orr
+	FMOVS 48(R9), F4
+	WORD $0x4e040484 // dup
+	WORD $0x4ea41c85 // orr
+	FMOVS 0(R9), F12
+	WORD $0x4f8ce144 // sdot [0]
+	WORD $0x4f8ce165 // sdot [0]
 	PRFM 6272(R4), PLDL1KEEP
-	FMOVQ 0(R7), F8
-	WORD $0x6f3c0508 // ushr
-	WORD $0x4e201d08 // and
-	FMOVQ 512(R7), F11
-	WORD $0x4f22556b // shl
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d08 // orr
+	FMOVQ 0(R7), F10
+	WORD $0x6f3c054a // ushr
+	WORD $0x4e201d4a // and
+	FMOVQ 512(R7), F13
+	WORD $0x4f2255ad // shl
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d4a // orr
 	PRFM 6336(R4), PLDL1KEEP
-	FMOVQ 16(R7), F9
-	WORD $0x6f3c0529 // ushr
-	WORD $0x4e201d29 // and
-	FMOVQ 528(R7), F11
-	WORD $0x4f22556b // shl
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d29 // orr
-	FMOVS 4(R9), F10
-	WORD $0x4f8ae104 // sdot [0]
-	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 128(R7), F8
-	WORD $0x4e201d08 // and
-	FMOVQ 512(R7), F11
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d08 // orr
-	FMOVQ 144(R7), F9
-	WORD $0x4e201d29 // and
-	FMOVQ 528(R7), F11
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d29 // orr
-	FMOVS 8(R9), F10
-	WORD $0x4f8ae104 // sdot [0]
-	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 128(R7), F8
-	WORD $0x6f3c0508 // ushr
-	WORD $0x4e201d08 // and
-	FMOVQ 512(R7), F11
-	WORD $0x6f3e056b // ushr
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d08 // orr
-	FMOVQ 144(R7), F9
-	WORD $0x6f3c0529 // ushr
-	WORD $0x4e201d29 // and
-	FMOVQ 528(R7), F11
-	WORD $0x6f3e056b // ushr
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d29 // orr
-	FMOVS 12(R9), F10
-	WORD $0x4f8ae104 // sdot [0]
-	WORD $0x4f8ae125 // sdot [0]
-	FMOVS 64(R6), F8
-	WORD $0x0f08a508 // sxtl 8h
-	WORD $0x0f10a508 // sxtl 4s
-	WORD $0x4e21d908 // scvtf
-	WORD $0x6e22dd08 // fmul
-	FMOVS minusZero+120(FP), F10
-	WORD $0x4e04054a // dup
-	WORD $0x6e2add09 // fmul
+	FMOVQ 16(R7), F11
+	WORD $0x6f3c056b // ushr
+	WORD $0x4e201d6b // and
+	FMOVQ 528(R7), F13
+	WORD $0x4f2255ad // shl
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d6b // orr
+	FMOVS 4(R9), F12
+	WORD $0x4f8ce144 // sdot [0]
+	WORD $0x4f8ce165 // sdot [0]
+	FMOVQ 128(R7), F10
+	WORD $0x4e201d4a // and
+	FMOVQ 512(R7), F13
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d4a // orr
+	FMOVQ 144(R7), F11
+	WORD $0x4e201d6b // and
+	FMOVQ 528(R7), F13
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d6b // orr
+	FMOVS 8(R9), F12
+	WORD $0x4f8ce144 // sdot [0]
+	WORD $0x4f8ce165 // sdot [0]
+	FMOVQ 128(R7), F10
+	WORD $0x6f3c054a // ushr
+	WORD $0x4e201d4a // and
+	FMOVQ 512(R7), F13
+	WORD $0x6f3e05ad // ushr
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d4a // orr
+	FMOVQ 144(R7), F11
+	WORD $0x6f3c056b // ushr
+	WORD $0x4e201d6b // and
+	FMOVQ 528(R7), F13
+	WORD $0x6f3e05ad // ushr
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d6b // orr
+	FMOVS 12(R9), F12
+	WORD $0x4f8ce144 // sdot [0]
+	WORD $0x4f8ce165 // sdot [0]
+	FMOVS 64(R6), F10
+	WORD $0x0f08a54a // sxtl 8h
+	WORD $0x0f10a54a // sxtl 4s
+	WORD $0x4e21d94a // scvtf
+	WORD $0x6e22dd4a // fmul
+	FMOVS 68(R6), F12
+	WORD $0x0f08a58c // sxtl 8h
+	WORD $0x0f10a58c // sxtl 4s
+	WORD $0x4e21d98c // scvtf
+	WORD $0x6e23dd8c // fmul
 	WORD $0x4e21d884 // scvtf
-	WORD $0x6e28dc84 // fmul
-	FMOVS 40(R9), F10
-	WORD $0x4f8a1126 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1086 // fmla [0]
-	FMOVS 68(R6), F8
-	WORD $0x0f08a508 // sxtl 8h
-	WORD $0x0f10a508 // sxtl 4s
-	WORD $0x4e21d908 // scvtf
-	WORD $0x6e23dd08 // fmul
-	FMOVS minusZero+120(FP), F10
-	WORD $0x4e04054a // dup
-	WORD $0x6e2add09 // fmul
+	WORD $0x6e2adc86 // fmul
 	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e28dca5 // fmul
-	FMOVS 40(R9), F10
-	WORD $0x4f8a1127 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a10a7 // fmla [0]
-	FMOVQ 256(R7), F8
-	WORD $0x4e201d08 // and
-	FMOVQ 640(R7), F11
-	WORD $0x4f24556b // shl
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d08 // orr
-	FMOVQ 272(R7), F9
-	WORD $0x4e201d29 // and
-	FMOVQ 656(R7), F11
-	WORD $0x4f24556b // shl
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d29 // orr
-	FMOVS 16(R9), F10
-	WORD $0x6f00e404 // movi 0
-	WORD $0x4f8ae104 // sdot [0]
-	WORD $0x6f00e405 // movi 0
-	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 256(R7), F8
-	WORD $0x6f3c0508 // ushr
-	WORD $0x4e201d08 // and
-	FMOVQ 640(R7), F11
-	WORD $0x4f22556b // shl
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d08 // orr
-	FMOVQ 272(R7), F9
-	WORD $0x6f3c0529 // ushr
-	WORD $0x4e201d29 // and
-	FMOVQ 656(R7), F11
-	WORD $0x4f22556b // shl
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d29 // orr
-	FMOVS 20(R9), F10
-	WORD $0x4f8ae104 // sdot [0]
-	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 384(R7), F8
-	WORD $0x4e201d08 // and
-	FMOVQ 640(R7), F11
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d08 // orr
-	FMOVQ 400(R7), F9
-	WORD $0x4e201d29 // and
-	FMOVQ 656(R7), F11
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d29 // orr
-	FMOVS 24(R9), F10
-	WORD $0x4f8ae104 // sdot [0]
-	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 384(R7), F8
-	WORD $0x6f3c0508 // ushr
-	WORD $0x4e201d08 // and
-	FMOVQ 640(R7), F11
-	WORD $0x6f3e056b // ushr
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d08 // orr
-	FMOVQ 400(R7), F9
-	WORD $0x6f3c0529 // ushr
-	WORD $0x4e201d29 // and
-	FMOVQ 656(R7), F11
-	WORD $0x6f3e056b // ushr
-	WORD $0x4e211d6b // and
-	WORD $0x4eab1d29 // orr
-	FMOVS 28(R9), F10
-	WORD $0x4f8ae104 // sdot [0]
-	WORD $0x4f8ae125 // sdot [0]
-	FMOVS 96(R6), F8
-	WORD $0x0f08a508 // sxtl 8h
-	WORD $0x0f10a508 // sxtl 4s
-	WORD $0x4e21d908 // scvtf
-	WORD $0x6e22dd08 // fmul
-	FMOVS minusZero+120(FP), F10
-	WORD $0x4e04054a // dup
-	WORD $0x6e2add09 // fmul
+	WORD $0x6e2cdca7 // fmul
+	FMOVQ 256(R7), F10
+	WORD $0x4e201d4a // and
+	FMOVQ 640(R7), F13
+	WORD $0x4f2455ad // shl
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d4a // orr
+	FMOVQ 272(R7), F11
+	WORD $0x4e201d6b // and
+	FMOVQ 656(R7), F13
+	WORD $0x4f2455ad // shl
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d6b // orr
+	FMOVS 52(R9), F4
+	WORD $0x4e040484 // dup
+	WORD $0x4ea41c85 // orr
+	FMOVS 16(R9), F12
+	WORD $0x4f8ce144 // sdot [0]
+	WORD $0x4f8ce165 // sdot [0]
+	FMOVQ 256(R7), F10
+	WORD $0x6f3c054a // ushr
+	WORD $0x4e201d4a // and
+	FMOVQ 640(R7), F13
+	WORD $0x4f2255ad // shl
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d4a // orr
+	FMOVQ 272(R7), F11
+	WORD $0x6f3c056b // ushr
+	WORD $0x4e201d6b // and
+	FMOVQ 656(R7), F13
+	WORD $0x4f2255ad // shl
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d6b // orr
+	FMOVS 20(R9), F12
+	WORD $0x4f8ce144 // sdot [0]
+	WORD $0x4f8ce165 // sdot [0]
+	FMOVQ 384(R7), F10
+	WORD $0x4e201d4a // and
+	FMOVQ 640(R7), F13
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d4a // orr
+	FMOVQ 400(R7), F11
+	WORD $0x4e201d6b // and
+	FMOVQ 656(R7), F13
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d6b // orr
+	FMOVS 24(R9), F12
+	WORD $0x4f8ce144 // sdot [0]
+	WORD $0x4f8ce165 // sdot [0]
+	FMOVQ 384(R7), F10
+	WORD $0x6f3c054a // ushr
+	WORD $0x4e201d4a // and
+	FMOVQ 640(R7), F13
+	WORD $0x6f3e05ad // ushr
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d4a // orr
+	FMOVQ 400(R7), F11
+	WORD $0x6f3c056b // ushr
+	WORD $0x4e201d6b // and
+	FMOVQ 656(R7), F13
+	WORD $0x6f3e05ad // ushr
+	WORD $0x4e211dad // and
+	WORD $0x4ead1d6b // orr
+	FMOVS 28(R9), F12
+	WORD $0x4f8ce144 // sdot [0]
+	WORD $0x4f8ce165 // sdot [0]
+	FMOVS 96(R6), F10
+	WORD $0x0f08a54a // sxtl 8h
+	WORD $0x0f10a54a // sxtl 4s
+	WORD $0x4e21d94a // scvtf
+	WORD $0x6e22dd4a // fmul
+	FMOVS 100(R6), F12
+	WORD $0x0f08a58c // sxtl 8h
+	WORD $0x0f10a58c // sxtl 4s
+	WORD $0x4e21d98c // scvtf
+	WORD $0x6e23dd8c // fmul
+	FMOVS 32(R9), F15
 	WORD $0x4e21d884 // scvtf
-	WORD $0x6e28dc84 // fmul
-	FMOVS 44(R9), F10
-	WORD $0x4f8a1126 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a1086 // fmla [0]
-	FMOVS 100(R6), F8
-	WORD $0x0f08a508 // sxtl 8h
-	WORD $0x0f10a508 // sxtl 4s
-	WORD $0x4e21d908 // scvtf
-	WORD $0x6e23dd08 // fmul
-	FMOVS minusZero+120(FP), F10
-	WORD $0x4e04054a // dup
-	WORD $0x6e2add09 // fmul
+	WORD $0x4e2acc86 // fmla
+	WORD $0x4f8f10c8 // fmla [0]
 	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e28dca5 // fmul
-	FMOVS 44(R9), F10
-	WORD $0x4f8a1127 // fmla [0]
-	FMOVS 32(R9), F10
-	WORD $0x4f8a10a7 // fmla [0]
+	WORD $0x4e2ccca7 // fmla
+	WORD $0x4f8f10e9 // fmla [0]
 	ADD $210, R4
 	ADD $768, R7
 	ADD $64, R6
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1, R8
 	BGT loop2
-	FMOVQ F6, 0(R0)
-	FMOVQ F7, 16(R0)
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
 	ADD $32, R0
 	ADD $16, R1
 	ADD $8, R2
@@ -4977,31 +5334,29 @@ loop2:
 	FMOVS minusZero+120(FP), F6
 	WORD $0x4e0404c6 // dup
 	WORD $0x6e26dc85 // fmul
-	FMOVQ 192(R15), F7
-	WORD $0x4e27cc85 // fmla
+	FMOVQ 192(R15), F6
+	WORD $0x4e26cc85 // fmla
+	FMOVD 8(R6), F6
+	WORD $0x0e2178c6 // fcvtl
+	FMOVS minusZero+120(FP), F8
+	WORD $0x4e040508 // dup
+	WORD $0x6e28dcc7 // fmul
+	FMOVQ 192(R15), F8
+	WORD $0x4e28ccc7 // fmla
+	FMOVS 36(R9), F8
+	FMOVS 32(R9), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
-	FMOVS 36(R9), F6
-	WORD $0x4f8610a2 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861002 // fmla [0]
-	FMOVD 8(R6), F4
-	WORD $0x0e217884 // fcvtl
-	FMOVS minusZero+120(FP), F6
-	WORD $0x4e0404c6 // dup
-	WORD $0x6e26dc85 // fmul
-	FMOVQ 192(R15), F7
-	WORD $0x4e27cc85 // fmla
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
 	WORD $0x4e21d821 // scvtf
-	WORD $0x6e24dc21 // fmul
-	FMOVS 36(R9), F6
-	WORD $0x4f8610a3 // fmla [0]
-	FMOVS 32(R9), F6
-	WORD $0x4f861023 // fmla [0]
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
 	ADD $272, R4
 	ADD $1024, R7
 	ADD $64, R6
-	ADD $48, R9
+	ADD $56, R9
 	SUBS $1, R8
 	BGT loop2
 	FMOVQ F2, 0(R0)
@@ -5502,6 +5857,16 @@ loop1:
 	WORD $0x6e24d484 // faddp
 	WORD $0x6e25d4a5 // faddp
 	WORD $0x6e25d4a5 // faddp
+	WORD $0x4ea41c82 // orr
+	FMOVQ 272(R15), F6
+	WORD $0x6e26dc42 // fmul
+	WORD $0x4e21a842 // fcvtns
+	FMOVS F2, 48(R0)
+	WORD $0x4ea51ca2 // orr
+	FMOVQ 272(R15), F6
+	WORD $0x6e26dc42 // fmul
+	WORD $0x4e21a842 // fcvtns
+	FMOVS F2, 52(R0)
 	WORD $0x4e25d482 // fadd
 	WORD $0x6e21dc42 // fmul
 	FMOVS F2, 36(R0)
@@ -5509,7 +5874,7 @@ loop1:
 	FMOVS F4, 40(R0)
 	WORD $0x6e21dca5 // fmul
 	FMOVS F5, 44(R0)
-	ADD $48, R0
+	ADD $56, R0
 	ADD $128, R1
 	SUBS $1, R2
 	BGT loop1
@@ -5520,8 +5885,8 @@ TEXT ·neonNarrow(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
 	MOVD halves_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	FMOVQ 272(R15), F0
-	FMOVQ 288(R15), F1
+	FMOVQ 288(R15), F0
+	FMOVQ 304(R15), F1
 	MOVD halves_len+8(FP), R2
 loop1:
 	FMOVQ 0(R1), F2
@@ -5558,7 +5923,7 @@ loop1:
 // func neonMax(x []float32) float32
 TEXT ·neonMax(SB), NOSPLIT, $0-28
 	MOVD $constants<>(SB), R15
-	FMOVQ 304(R15), F0
+	FMOVQ 320(R15), F0
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R1
 loop1:
@@ -5643,33 +6008,33 @@ TEXT ·neonSilu(SB), NOSPLIT, $0-72
 	MOVD to_len+8(FP), R3
 loop1:
 	FMOVQ 0(R1), F0
-	FMOVQ 320(R15), F1
+	FMOVQ 336(R15), F1
 	WORD $0x6e20dc21 // fmul
-	FMOVQ 336(R15), F2
-	WORD $0x4e22f421 // fmax
 	FMOVQ 352(R15), F2
+	WORD $0x4e22f421 // fmax
+	FMOVQ 368(R15), F2
 	WORD $0x4ea2f421 // fmin
 	WORD $0x4e21a822 // fcvtns
 	WORD $0x4e21d843 // scvtf
 	WORD $0x4ea3d421 // fsub
-	FMOVQ 368(R15), F3
-	FMOVQ 384(R15), F4
+	FMOVQ 384(R15), F3
+	FMOVQ 400(R15), F4
 	WORD $0x4e21cc64 // fmla
-	FMOVQ 400(R15), F3
+	FMOVQ 416(R15), F3
 	WORD $0x4e21cc83 // fmla
-	FMOVQ 416(R15), F4
+	FMOVQ 432(R15), F4
 	WORD $0x4e21cc64 // fmla
-	FMOVQ 432(R15), F3
+	FMOVQ 448(R15), F3
 	WORD $0x4e21cc83 // fmla
-	FMOVQ 448(R15), F4
+	FMOVQ 464(R15), F4
 	WORD $0x4e21cc64 // fmla
-	FMOVQ 464(R15), F3
+	FMOVQ 480(R15), F3
 	WORD $0x4e21cc83 // fmla
 	WORD $0x4f375442 // shl
-	FMOVQ 464(R15), F5
+	FMOVQ 480(R15), F5
 	WORD $0x4ea58442 // add
 	WORD $0x6e22dc61 // fmul
-	FMOVQ 464(R15), F2
+	FMOVQ 480(R15), F2
 	WORD $0x4e22d421 // fadd
 	WORD $0x6e21fc00 // fdiv
 	FMOVQ 0(R2), F1
@@ -5692,33 +6057,33 @@ TEXT ·neonSigmoid(SB), NOSPLIT, $0-72
 loop1:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
-	FMOVQ 320(R15), F2
+	FMOVQ 336(R15), F2
 	WORD $0x6e21dc42 // fmul
-	FMOVQ 336(R15), F3
-	WORD $0x4e23f442 // fmax
 	FMOVQ 352(R15), F3
+	WORD $0x4e23f442 // fmax
+	FMOVQ 368(R15), F3
 	WORD $0x4ea3f442 // fmin
 	WORD $0x4e21a843 // fcvtns
 	WORD $0x4e21d864 // scvtf
 	WORD $0x4ea4d442 // fsub
-	FMOVQ 368(R15), F4
-	FMOVQ 384(R15), F5
+	FMOVQ 384(R15), F4
+	FMOVQ 400(R15), F5
 	WORD $0x4e22cc85 // fmla
-	FMOVQ 400(R15), F4
+	FMOVQ 416(R15), F4
 	WORD $0x4e22cca4 // fmla
-	FMOVQ 416(R15), F5
+	FMOVQ 432(R15), F5
 	WORD $0x4e22cc85 // fmla
-	FMOVQ 432(R15), F4
+	FMOVQ 448(R15), F4
 	WORD $0x4e22cca4 // fmla
-	FMOVQ 448(R15), F5
+	FMOVQ 464(R15), F5
 	WORD $0x4e22cc85 // fmla
-	FMOVQ 464(R15), F4
+	FMOVQ 480(R15), F4
 	WORD $0x4e22cca4 // fmla
 	WORD $0x4f375463 // shl
-	FMOVQ 464(R15), F6
+	FMOVQ 480(R15), F6
 	WORD $0x4ea68463 // add
 	WORD $0x6e23dc82 // fmul
-	FMOVQ 464(R15), F3
+	FMOVQ 480(R15), F3
 	WORD $0x4e23d442 // fadd
 	WORD $0x6e22fc00 // fdiv
 	FMOVQ F0, 0(R0)
@@ -5737,7 +6102,7 @@ TEXT ·neonExp(SB), NOSPLIT, $0-60
 	FMOVS scale+52(FP), F1
 	WORD $0x4e040421 // dup
 	WORD $0x6f00e402 // movi 0
-	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F3
 	WORD $0x6e23dc21 // fmul
 	MOVD to_base+0(FP), R0
 	MOVD x_base+24(FP), R1
@@ -5746,28 +6111,28 @@ loop1:
 	FMOVQ 0(R1), F3
 	WORD $0x4ea0d463 // fsub
 	WORD $0x6e21dc63 // fmul
-	FMOVQ 336(R15), F4
-	WORD $0x4e24f463 // fmax
 	FMOVQ 352(R15), F4
+	WORD $0x4e24f463 // fmax
+	FMOVQ 368(R15), F4
 	WORD $0x4ea4f463 // fmin
 	WORD $0x4e21a864 // fcvtns
 	WORD $0x4e21d885 // scvtf
 	WORD $0x4ea5d463 // fsub
-	FMOVQ 368(R15), F5
-	FMOVQ 384(R15), F6
+	FMOVQ 384(R15), F5
+	FMOVQ 400(R15), F6
 	WORD $0x4e23cca6 // fmla
-	FMOVQ 400(R15), F5
+	FMOVQ 416(R15), F5
 	WORD $0x4e23ccc5 // fmla
-	FMOVQ 416(R15), F6
+	FMOVQ 432(R15), F6
 	WORD $0x4e23cca6 // fmla
-	FMOVQ 432(R15), F5
+	FMOVQ 448(R15), F5
 	WORD $0x4e23ccc5 // fmla
-	FMOVQ 448(R15), F6
+	FMOVQ 464(R15), F6
 	WORD $0x4e23cca6 // fmla
-	FMOVQ 464(R15), F5
+	FMOVQ 480(R15), F5
 	WORD $0x4e23ccc5 // fmla
 	WORD $0x4f375484 // shl
-	FMOVQ 464(R15), F7
+	FMOVQ 480(R15), F7
 	WORD $0x4ea78484 // add
 	WORD $0x6e24dca3 // fmul
 	WORD $0x4e23d442 // fadd
@@ -5807,33 +6172,33 @@ loop2:
 	FMOVQ 0(R5), F1
 	FMOVQ 192(R1), F2
 	WORD $0x4e22cc20 // fmla
-	FMOVQ 320(R15), F1
+	FMOVQ 336(R15), F1
 	WORD $0x6e20dc21 // fmul
-	FMOVQ 336(R15), F2
-	WORD $0x4e22f421 // fmax
 	FMOVQ 352(R15), F2
+	WORD $0x4e22f421 // fmax
+	FMOVQ 368(R15), F2
 	WORD $0x4ea2f421 // fmin
 	WORD $0x4e21a822 // fcvtns
 	WORD $0x4e21d843 // scvtf
 	WORD $0x4ea3d421 // fsub
-	FMOVQ 368(R15), F3
-	FMOVQ 384(R15), F4
+	FMOVQ 384(R15), F3
+	FMOVQ 400(R15), F4
 	WORD $0x4e21cc64 // fmla
-	FMOVQ 400(R15), F3
+	FMOVQ 416(R15), F3
 	WORD $0x4e21cc83 // fmla
-	FMOVQ 416(R15), F4
+	FMOVQ 432(R15), F4
 	WORD $0x4e21cc64 // fmla
-	FMOVQ 432(R15), F3
+	FMOVQ 448(R15), F3
 	WORD $0x4e21cc83 // fmla
-	FMOVQ 448(R15), F4
+	FMOVQ 464(R15), F4
 	WORD $0x4e21cc64 // fmla
-	FMOVQ 464(R15), F3
+	FMOVQ 480(R15), F3
 	WORD $0x4e21cc83 // fmla
 	WORD $0x4f375442 // shl
-	FMOVQ 464(R15), F5
+	FMOVQ 480(R15), F5
 	WORD $0x4ea58442 // add
 	WORD $0x6e22dc61 // fmul
-	FMOVQ 464(R15), F2
+	FMOVQ 480(R15), F2
 	WORD $0x4e22d421 // fadd
 	WORD $0x6e21fc00 // fdiv
 	FMOVQ F0, 0(R0)
@@ -5989,32 +6354,34 @@ DATA constants<>+240(SB)/8, $0x42fe000042fe0000
 DATA constants<>+248(SB)/8, $0x42fe000042fe0000
 DATA constants<>+256(SB)/8, $0x3c0102043c010204
 DATA constants<>+264(SB)/8, $0x3c0102043c010204
-DATA constants<>+272(SB)/8, $0xc77fe000c77fe000
-DATA constants<>+280(SB)/8, $0xc77fe000c77fe000
-DATA constants<>+288(SB)/8, $0x477fe000477fe000
-DATA constants<>+296(SB)/8, $0x477fe000477fe000
-DATA constants<>+304(SB)/8, $0xff800000ff800000
-DATA constants<>+312(SB)/8, $0xff800000ff800000
-DATA constants<>+320(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA constants<>+328(SB)/8, $0xbfb8aa3bbfb8aa3b
-DATA constants<>+336(SB)/8, $0xc2fe0000c2fe0000
-DATA constants<>+344(SB)/8, $0xc2fe0000c2fe0000
-DATA constants<>+352(SB)/8, $0x42fc000042fc0000
-DATA constants<>+360(SB)/8, $0x42fc000042fc0000
-DATA constants<>+368(SB)/8, $0x3921848939218489
-DATA constants<>+376(SB)/8, $0x3921848939218489
-DATA constants<>+384(SB)/8, $0x3aaec3ff3aaec3ff
-DATA constants<>+392(SB)/8, $0x3aaec3ff3aaec3ff
-DATA constants<>+400(SB)/8, $0x3c1d955b3c1d955b
-DATA constants<>+408(SB)/8, $0x3c1d955b3c1d955b
-DATA constants<>+416(SB)/8, $0x3d6358473d635847
-DATA constants<>+424(SB)/8, $0x3d6358473d635847
-DATA constants<>+432(SB)/8, $0x3e75fdf03e75fdf0
-DATA constants<>+440(SB)/8, $0x3e75fdf03e75fdf0
-DATA constants<>+448(SB)/8, $0x3f3172183f317218
-DATA constants<>+456(SB)/8, $0x3f3172183f317218
-DATA constants<>+464(SB)/8, $0x3f8000003f800000
-DATA constants<>+472(SB)/8, $0x3f8000003f800000
-DATA constants<>+480(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+488(SB)/8, $0x3fb8aa3b3fb8aa3b
-GLOBL constants<>(SB), RODATA|NOPTR, $496
+DATA constants<>+272(SB)/8, $0xc2000000c2000000
+DATA constants<>+280(SB)/8, $0xc2000000c2000000
+DATA constants<>+288(SB)/8, $0xc77fe000c77fe000
+DATA constants<>+296(SB)/8, $0xc77fe000c77fe000
+DATA constants<>+304(SB)/8, $0x477fe000477fe000
+DATA constants<>+312(SB)/8, $0x477fe000477fe000
+DATA constants<>+320(SB)/8, $0xff800000ff800000
+DATA constants<>+328(SB)/8, $0xff800000ff800000
+DATA constants<>+336(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA constants<>+344(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA constants<>+352(SB)/8, $0xc2fe0000c2fe0000
+DATA constants<>+360(SB)/8, $0xc2fe0000c2fe0000
+DATA constants<>+368(SB)/8, $0x42fc000042fc0000
+DATA constants<>+376(SB)/8, $0x42fc000042fc0000
+DATA constants<>+384(SB)/8, $0x3921848939218489
+DATA constants<>+392(SB)/8, $0x3921848939218489
+DATA constants<>+400(SB)/8, $0x3aaec3ff3aaec3ff
+DATA constants<>+408(SB)/8, $0x3aaec3ff3aaec3ff
+DATA constants<>+416(SB)/8, $0x3c1d955b3c1d955b
+DATA constants<>+424(SB)/8, $0x3c1d955b3c1d955b
+DATA constants<>+432(SB)/8, $0x3d6358473d635847
+DATA constants<>+440(SB)/8, $0x3d6358473d635847
+DATA constants<>+448(SB)/8, $0x3e75fdf03e75fdf0
+DATA constants<>+456(SB)/8, $0x3e75fdf03e75fdf0
+DATA constants<>+464(SB)/8, $0x3f3172183f317218
+DATA constants<>+472(SB)/8, $0x3f3172183f317218
+DATA constants<>+480(SB)/8, $0x3f8000003f800000
+DATA constants<>+488(SB)/8, $0x3f8000003f800000
+DATA constants<>+496(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+504(SB)/8, $0x3fb8aa3b3fb8aa3b
+GLOBL constants<>(SB), RODATA|NOPTR, $512

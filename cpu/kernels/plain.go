@@ -33,9 +33,12 @@ func plainSet() *Set {
 		for reach := range s.Codes {
 			for group := range 2 {
 				s.Codes[reach][group][height] = func(sums []float32, codes []byte, affine []float32, in []Block, _ []byte, _ int) {
-					codeTile(1<<height, 16<<group, sums, codes, affine, in)
+					codeTile(1<<height, 16<<group, false, sums, codes, affine, in)
 				}
 			}
+		}
+		s.Centred[height] = func(sums []float32, codes []byte, affine []float32, in []Block, _ []byte, _ int) {
+			codeTile(1<<height, 16, true, sums, codes, affine, in)
 		}
 		for n := range s.Floats {
 			s.Floats[n][height] = func(sums []float32, weights []byte, in []float32, count int) {
@@ -46,7 +49,7 @@ func plainSet() *Set {
 	return s
 }
 
-func codeTile(rows, group int, sums []float32, codes []byte, affine []float32, in []Block) {
+func codeTile(rows, group int, centred bool, sums []float32, codes []byte, affine []float32, in []Block) {
 	for row := range rows {
 		for first := 0; first < len(codes)/Panel; first += group {
 			block := &in[row*SpanBlocks+first/BlockWidth]
@@ -63,7 +66,11 @@ func codeTile(rows, group int, sums []float32, codes []byte, affine []float32, i
 				sum = block.HalfSums[first/group%2]
 			}
 			for o, d := range dots {
-				sums[row*Stride+o] += float32(float32(d)*pair[o]*block.Scale) + float32(pair[Panel+o]*sum)
+				offset := float32(pair[Panel+o] * sum)
+				if centred {
+					d, offset = d+block.Centres[first/group%2], 0
+				}
+				sums[row*Stride+o] += float32(float32(d)*pair[o]*block.Scale) + offset
 			}
 		}
 	}
@@ -96,7 +103,7 @@ func quantise(blocks []Block, x []float32) {
 			b.Codes[j] = int8(code)
 			sums[j/(BlockWidth/2)] += float32(code)
 		}
-		b.Scale = peak * (1.0 / 127)
+		b.Scale, b.Centres = peak*(1.0/127), [2]int32{-Centre * int32(sums[0]), -Centre * int32(sums[1])}
 		b.Sum, b.HalfSums = (sums[0]+sums[1])*b.Scale, [2]float32{sums[0] * b.Scale, sums[1] * b.Scale}
 	}
 }

@@ -11,6 +11,7 @@ const (
 	blockScale    = blockWidth
 	blockSum      = blockScale + 4
 	blockHalfSums = blockSum + 4
+	blockCentres  = blockHalfSums + 8
 	rowBytes      = spanBlocks * blockBytes
 )
 
@@ -18,7 +19,7 @@ const (
 type packing struct {
 	bits, group, form int
 	offsets           int
-	table             bool
+	table, centred    bool
 	tall              bool // whether it is worth tiles of several rows
 }
 
@@ -28,7 +29,7 @@ var commonPackings = map[string]packing{
 	"Q3K":   {bits: 3, group: 16, form: twoLevel},
 	"Q4K":   {bits: 4, group: 32, form: twoLevel, offsets: 1, tall: true},
 	"Q5K":   {bits: 5, group: 32, form: twoLevel, offsets: 1},
-	"Q6K":   {bits: 6, group: 16, form: twoLevel, tall: true},
+	"Q6K":   {bits: 6, group: 16, form: twoLevel, centred: true, tall: true},
 	"Q40":   {bits: 4, group: 32, form: int(f16)},
 	"Q80":   {bits: 8, group: 32, form: int(f16)},
 	"IQ4XS": {bits: 4, group: 32, form: twoLevel, table: true},
@@ -44,6 +45,11 @@ func (p packing) reach() reach {
 	return below16
 }
 
+// tallestCentred leaves registers for a third vector beside each dot and total.
+const tallestCentred = 4
+
+const codeTileParameters = "sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int"
+
 func defineCodeTiles(s *set) {
 	t := s.traits()
 	for height := 0; 1<<height <= t.tallest; height++ {
@@ -54,24 +60,29 @@ func defineCodeTiles(s *set) {
 					s.assign(field(reach(r)), s.functionName(field(used)))
 					continue
 				}
-				s.define(field(used), "sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int", "",
+				s.define(field(used), codeTileParameters, "",
 					func(k *kernel) { unpackedTile(codeTile{kernel: k, rows: 1 << height, group: 16 << group, reach: used}) })
 			}
 		}
 	}
+	for height := 0; 1<<height <= tallestCentred; height++ {
+		s.define(fmt.Sprintf("Centred[%d]", height), codeTileParameters, "", func(k *kernel) {
+			unpackedTile(codeTile{kernel: k, rows: 1 << height, group: 16, reach: t.reachUsed[below128], centred: true})
+		})
+	}
 	for _, name := range slices.Sorted(maps.Keys(commonPackings)) {
 		p, tiles := commonPackings[name], ""
-		for height := 0; 1<<height <= t.tallest; height++ {
+		for height := 0; 1<<height <= t.tallest && (!p.centred || 1<<height <= tallestCentred); height++ {
 			// Only the widest vectors leave registers to decode beside several rows.
 			if height == 0 || p.tall && height > 1 && t.width == cacheLine {
 				tiles += fmt.Sprintf("%d: %s, ", height, s.function(fmt.Sprintf("Direct%sx%d", name, height),
 					"sums []float32, scales, codes, table []byte, in []Block, minusZero float32", "",
 					func(k *kernel) {
-						packedTile(codeTile{kernel: k, rows: 1 << height, group: p.group, reach: t.reachUsed[p.reach()]}, p)
+						packedTile(codeTile{kernel: k, rows: 1 << height, group: p.group, reach: t.reachUsed[p.reach()], centred: p.centred}, p)
 					}))
 			}
 		}
-		s.assign(fmt.Sprintf("Direct[Packing{%d, %d, %d, %d, %t}]", p.bits, p.group, p.form, p.offsets, p.table), "&Tiles[DirectTile]{"+tiles+"}")
+		s.assign(fmt.Sprintf("Direct[Packing{%d, %d, %d, %d, %t, %t}]", p.bits, p.group, p.form, p.offsets, p.table, p.centred), "&Tiles[DirectTile]{"+tiles+"}")
 	}
 }
 
@@ -80,6 +91,7 @@ type codeTile struct {
 	*kernel
 	rows, group int
 	reach       reach
+	centred     bool // whether dots start from a block's centres, and need no offset
 	sheet, in   register
 	codes       func(to vector, step, side int)
 	affine      func(pair [2]vector, group, side int)
@@ -101,7 +113,9 @@ func unpackedTile(t codeTile) {
 		}
 		t.affine = func(pair [2]vector, group, side int) {
 			for kind, v := range pair {
-				t.load(v, affine.at((2*group+kind)*line+side*t.width), f32)
+				if kind == 0 || !t.centred {
+					t.load(v, affine.at((2*group+kind)*line+side*t.width), f32)
+				}
 			}
 		}
 		t.blocks(t.length("codes"), blockWidth*panel, moves{codes.at(8 * line), affine.at(blockWidth / t.group * 2 * line)})
@@ -127,8 +141,9 @@ func packedTile(t codeTile, p packing) {
 		}
 		t.affine = func(pair [2]vector, group, side int) {
 			at := groups.at(s.opening + group*s.groupBytes + side*floats*s.number.bytes())
-			s.loadGroup(pair, at, factor[side])
-			t.scope(func() { s.takeZero(pair, t.floatArgument("minusZero")) })
+			if s.loadGroup(pair, at, factor[side]); !t.centred {
+				t.scope(func() { s.takeZero(pair, t.floatArgument("minusZero")) })
+			}
 		}
 		t.blocks(t.length("in"), 1, moves{ahead.at(pace), codes.at(p.bits * line), groups.at(blockWidth / t.group * s.groupBytes)})
 	})
@@ -136,10 +151,14 @@ func packedTile(t codeTile, p packing) {
 
 // blocks is the loop along the inputs. The totals stay in registers if there are enough.
 func (t codeTile) blocks(count register, step int, after moves) {
-	const temporaries = 4
+	const forOneSide, forBothSides = 4, 6 // temporaries, and one more if the totals are in memory
 	t.in = t.argument("in")
-	dots, totals := t.pairs(t.rows), [][2]vector(nil)
-	if t.usedVectors+2*t.rows+temporaries <= t.vectors {
+	var totals, halves [][2]vector
+	dots := t.pairs(t.rows)
+	if t.centred && t.vectors > 6*tallestCentred {
+		halves = t.pairs(t.rows)
+	}
+	if t.usedVectors+2*t.rows+forOneSide <= t.vectors {
 		totals = t.pairs(t.rows)
 	}
 	t.eachSum(totals, t.sheet, t.load)
@@ -147,8 +166,12 @@ func (t codeTile) blocks(count register, step int, after moves) {
 	t.loop(count, step, append(after, t.in.at(blockBytes)), func() {
 		for group := range blockWidth / t.group {
 			t.scope(func() { t.multiply(dots, group) })
+			if free := t.vectors - t.usedVectors; free > forBothSides || free == forBothSides && totals != nil {
+				t.scope(func() { t.addUp(totals, halves, dots, group, 0, 1) })
+				continue
+			}
 			for side := range 2 {
-				t.scope(func() { t.addUp(totals, dots, group, side) })
+				t.scope(func() { t.addUp(totals, halves, dots, group, side) })
 			}
 		}
 	})
@@ -164,41 +187,73 @@ func (t codeTile) multiply(dots [][2]vector, group int) {
 			}
 		}
 		for row, pair := range dots {
+			if t.centred && step == first {
+				t.splat(pair[0], t.in.at(row*rowBytes+blockCentres+4*group))
+				t.copyVector(pair[1], pair[0])
+			}
 			t.loadScalar(x, t.in.at(row*rowBytes+4*step))
 			for side := range w {
-				t.addDots(pair[side], w[side], x, t.reach, step == first)
+				t.addDots(pair[side], w[side], x, t.reach, step == first && !t.centred)
 			}
 		}
 	}
 }
 
-func (t codeTile) addUp(totals, dots [][2]vector, group, side int) {
-	sum, affine := blockSum, t.pair()
+// addUp scales a group's dots on some sides, and adds them to the totals. Where there
+// are halves, a block's first group waits in them, and both share the inputs' scale.
+func (t codeTile) addUp(totals, halves, dots [][2]vector, group int, sides ...int) {
+	var affines [2][2]vector
+	for _, side := range sides {
+		affines[side] = t.pair()
+		if t.affine(affines[side], group, side); t.reach == below256 {
+			t.scope(func() { t.apply(addProduct, affines[side][1], affines[side][0], t.constant(128)) })
+		}
+	}
+	sumAt, sum, inputScale := blockSum, t.vector(), t.vector()
 	if t.group < blockWidth {
-		sum = blockHalfSums + 4*group
+		sumAt = blockHalfSums + 4*group
 	}
-	t.affine(affine, group, side)
-	scale, offset, x := affine[0], affine[1], t.vector()
-	if t.reach == below256 {
-		t.scope(func() { t.apply(addProduct, offset, scale, t.constant(128)) })
-	}
-	total := t.vector()
 	for row, pair := range dots {
-		dot, place := pair[side], t.sheet.at(row*stride+side*t.width)
-		t.finishDots(dot, t.reach)
-		t.toFloat(dot, dot)
-		t.apply(multiply, dot, dot, scale)
-		if totals != nil {
-			total = totals[row][side]
-		} else {
-			t.load(total, place, f32)
+		waits := halves != nil && group == 0
+		if !t.centred {
+			t.loadScalar(sum, t.in.at(row*rowBytes+sumAt))
 		}
-		t.loadScalar(x, t.in.at(row*rowBytes+sum))
-		t.addScalarProduct(total, offset, x)
-		t.loadScalar(x, t.in.at(row*rowBytes+blockScale))
-		t.addScalarProduct(total, dot, x)
-		if totals == nil {
-			t.store(total, place, f32)
+		if !waits {
+			t.loadScalar(inputScale, t.in.at(row*rowBytes+blockScale))
+		}
+		for _, side := range sides {
+			dot, scale, offset := pair[side], affines[side][0], affines[side][1]
+			t.finishDots(dot, t.reach)
+			t.toFloat(dot, dot)
+			switch {
+			case waits:
+				t.apply(multiply, halves[row][side], dot, scale)
+				continue
+			case halves != nil:
+				t.apply(addProduct, halves[row][side], dot, scale)
+				dot = halves[row][side]
+			default:
+				t.apply(multiply, dot, dot, scale)
+			}
+			t.changeTotal(totals, row, side, func(total vector) {
+				if !t.centred {
+					t.addScalarProduct(total, offset, sum)
+				}
+				t.addScalarProduct(total, dot, inputScale)
+			})
 		}
 	}
+}
+
+func (t codeTile) changeTotal(totals [][2]vector, row, side int, change func(total vector)) {
+	if totals != nil {
+		change(totals[row][side])
+		return
+	}
+	t.scope(func() {
+		place := t.sheet.at(row*stride + side*t.width)
+		total := t.loaded(place, f32)
+		change(total)
+		t.store(total, place, f32)
+	})
 }

@@ -7,7 +7,8 @@ const (
 	line       = 4 * panel
 	stride     = 4 * (256 + 16)
 	blockWidth = 32
-	blockBytes = 48
+	blockBytes = 56
+	centre     = 32
 	spanBlocks = 8
 	cacheLine  = 64
 )
@@ -102,6 +103,7 @@ type machine interface {
 	splat(to vector, from address)
 	loadScalar(to vector, from address)
 	storeScalar(from vector, to address)
+	copyVector(to, from vector)
 	setBits(to vector, bits uint32)
 
 	apply(op operation, to, a, b vector)

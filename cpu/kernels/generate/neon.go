@@ -133,6 +133,8 @@ func (m *neon) storeScalar(from vector, to address) {
 	m.emit("FMOVS F%d, %d(R%d)", from, to.offset, to.base)
 }
 
+func (m *neon) copyVector(to, from vector) { m.apply(or, to, from, from) }
+
 func (m *neon) setBits(to vector, bits uint32) {
 	if bits == 0 {
 		m.encode(instruction{"movi 0", 0x6f00e400}, to)

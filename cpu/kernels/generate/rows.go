@@ -165,6 +165,12 @@ func quantise(k *kernel) {
 		k.storeScalar(peak, block.at(blockScale))
 		k.reduce(add, sums[0])
 		k.reduce(add, sums[1])
+		for i, sum := range sums {
+			k.copyVector(v, sum)
+			k.with(multiply, v, -centre)
+			k.toInteger(v, v)
+			k.storeScalar(v, block.at(blockCentres+4*i))
+		}
 		k.apply(add, v, sums[0], sums[1])
 		for i, sum := range []vector{v, sums[0], sums[1]} {
 			k.apply(multiply, sum, sum, peak)

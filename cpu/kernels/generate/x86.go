@@ -129,9 +129,19 @@ func (m *x86) store(from vector, to address, n number) {
 	}
 }
 
-func (m *x86) splat(to vector, from address)       { m.VBROADCASTSS(memory(from), m.v(to)) }
+// splat takes the integer form, which on Zen 4 leaves the multipliers free.
+func (m *x86) splat(to vector, from address) { m.VPBROADCASTD(memory(from), m.v(to)) }
+
 func (m *x86) loadScalar(to vector, from address)  { m.splat(to, from) }
 func (m *x86) storeScalar(from vector, to address) { m.VMOVSS(sized(from, 16), memory(to)) }
+
+func (m *x86) copyVector(to, from vector) {
+	if m.wide() {
+		m.VMOVDQA64(m.v(from), m.v(to))
+	} else {
+		m.VMOVDQA(m.v(from), m.v(to))
+	}
+}
 
 func (m *x86) setBits(to vector, bits uint32) {
 	if bits == 0 {
