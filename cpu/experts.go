@@ -109,7 +109,7 @@ func (e *experts) choose(w *worker, choices []choice, scores []float32) {
 		choices[i], scores[best] = choice{expert: best, weight: likelihoods[best]}, minusInfinity
 		taken += likelihoods[best]
 	}
-	if e.renormalise {
+	if e.renormalise && total > 0 { // a NaN must reach the logits
 		total = taken
 	}
 	for i := range e.chosen {

@@ -49,7 +49,7 @@ func (g *guesser) guess(guesses []lanes.Guess) [][]int32 {
 		g.advance()
 		for row := range g.chains {
 			c := &g.chains[row]
-			c.result[depth] = max(c.out.Token, 0) // a guess may be wrong, but must be a token
+			c.result[depth] = c.out.Token
 			c.token[0], c.window.Position = c.result[depth], c.window.Position+1
 		}
 	}

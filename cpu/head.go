@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"math"
+
 	"twofold/lanes"
 	"twofold/models"
 )
@@ -42,7 +44,7 @@ func (h *head) run(r *round) {
 	h.layOutResults(r)
 	for first := 0; first < len(h.draws); first += headRows {
 		h.batch = h.draws[first:min(first+headRows, len(h.draws))]
-		r.products.list = append(r.products.list, product{matrix: h.weight, rows: len(h.batch), to: h.logits})
+		r.products.list = append(r.products.list, product{matrix: h.weight, rows: len(h.batch), to: h.logits, last: true})
 		r.products.run(r.team, source{
 			from: r.residual, picks: h.picks[first:], rows: len(h.batch), cols: r.hidden, norm: h.norm, forms: formsFor(h.weight),
 		})
@@ -90,5 +92,10 @@ func (h *head) layOutResults(r *round) {
 }
 
 func (h *head) do(w *worker, row int) {
+	// The padding is 0 for sound rows, and a sum of squares is finite only if every logit is.
+	if logits := h.logits.row(row); !(w.Dot(logits, logits) <= math.MaxFloat32) {
+		h.batch[row].out.Token = lanes.NoToken
+		return
+	}
 	w.sampler.sample(w.Set, h.logits.row(row)[:h.weight.rows], w.floats, h.batch[row])
 }

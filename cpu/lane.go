@@ -13,10 +13,10 @@ import (
 	"sync"
 
 	processors "github.com/shirou/gopsutil/v3/cpu"
-	"github.com/shirou/gopsutil/v3/mem"
 
 	"twofold/cpu/kernels"
 	"twofold/lanes"
+	"twofold/lanes/host"
 )
 
 // Options choose how the lane computes.
@@ -55,8 +55,8 @@ var processorName = sync.OnceValue(func() string {
 // Device implements lanes.Lane.
 func (l *Lane) Device() lanes.Device {
 	d := lanes.Device{Lane: "cpu", Name: processorName(), Kernels: l.kernels.Name}
-	if memory, err := mem.VirtualMemory(); err == nil {
-		d.TotalBytes, d.FreeBytes = int64(memory.Total), int64(memory.Available)
+	if memory, err := host.ReadMemory(); err == nil {
+		d.TotalBytes, d.FreeBytes = memory.Total, memory.Free
 	}
 	return d
 }

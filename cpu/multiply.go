@@ -23,11 +23,13 @@ func (w *worker) unpackCodes(m *matrix, packed []byte, inputs int) {
 func (w *worker) addCodes(sums sheet, m *matrix, in []kernels.Block, rows, inputs int, next []byte) {
 	tiles := w.CodeTiles(m.Packing)
 	_, spanBytes := m.span(kernels.Span)
+	codes, bytesPerRow := w.codes[:inputs*kernels.Panel], pieces(spanBytes, rows)
 	for row := 0; row < rows; {
 		tile, height := tiles.Fitting(rows - row)
-		pace := pieces(spanBytes*height, rows*kernels.SpanBlocks*kernels.FetchesPerBlock)
-		tile(sums.at(row, 0), w.codes[:inputs*kernels.Panel], w.affine, in[row*kernels.SpanBlocks:], next[min(len(next), spanBytes*row/rows):], pace)
-		row += height
+		pace := pieces(bytesPerRow*height, kernels.SpanBlocks*kernels.FetchesPerBlock)
+		for ; row+height <= rows; row += height {
+			tile(sums.at(row, 0), codes, w.affine, in[row*kernels.SpanBlocks:], next[min(len(next), bytesPerRow*row):], pace)
+		}
 	}
 }
 

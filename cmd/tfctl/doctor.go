@@ -13,7 +13,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/shirou/gopsutil/v3/mem"
 	"github.com/spf13/cobra"
 
 	"twofold/daemon"
@@ -22,6 +21,7 @@ import (
 	"twofold/daemon/rsa/sandbox"
 	"twofold/daemon/worker"
 	"twofold/installer"
+	"twofold/lanes/host"
 	"twofold/models/store"
 )
 
@@ -127,11 +127,11 @@ func checkGPU(settings config.Config) finding {
 }
 
 func checkMemory(settings config.Config) finding {
-	memory, err := mem.VirtualMemory()
+	memory, err := host.ReadMemory()
 	if err != nil {
 		return note("memory", err.Error(), "Set memory.limit, since free memory cannot be measured.")
 	}
-	free := config.Bytes(memory.Available)
+	free := config.Bytes(memory.Free)
 	detail := fmt.Sprintf("%v of %v free", free, config.Bytes(memory.Total))
 	if free <= settings.Memory.Reserve {
 		return fault("memory", fmt.Sprintf("%s, and %v is reserved", detail, settings.Memory.Reserve), "Close other programs, or lower memory.reserve.")

@@ -282,6 +282,23 @@ func TestQuantise(t *testing.T) {
 	})
 }
 
+func TestANaNIsNeverLost(t *testing.T) {
+	forAll(t, 100, func(t trial) {
+		x, ones, at := t.floats(BlockWidth), slices.Repeat([]float32{1}, BlockWidth), t.IntN(BlockWidth)
+		x[at] = float32(math.NaN())
+		for _, s := range []*Set{t.set, t.plain} {
+			block, gated := make([]Block, 1), make([]float32, BlockWidth)
+			s.Quantise(block, x)
+			s.Sigmoid(gated, x, ones)
+			for what, v := range map[string]float32{"Quantise": block[0].Scale, "Sigmoid": gated[at], "Exp": s.Exp(gated, x, 1e9, 1)} {
+				if !math.IsNaN(float64(v)) {
+					t.Errorf("%s: %s made %g of a NaN", s.Name, what, v)
+				}
+			}
+		}
+	})
+}
+
 func TestNarrow(t *testing.T) {
 	forAll(t, 50, func(t trial) {
 		x := t.row()

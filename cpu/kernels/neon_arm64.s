@@ -6011,9 +6011,9 @@ loop1:
 	FMOVQ 336(R15), F1
 	WORD $0x6e20dc21 // fmul
 	FMOVQ 352(R15), F2
-	WORD $0x4e22f421 // fmax
+	WORD $0x4e21f441 // fmax
 	FMOVQ 368(R15), F2
-	WORD $0x4ea2f421 // fmin
+	WORD $0x4ea1f441 // fmin
 	WORD $0x4e21a822 // fcvtns
 	WORD $0x4e21d843 // scvtf
 	WORD $0x4ea3d421 // fsub
@@ -6060,9 +6060,9 @@ loop1:
 	FMOVQ 336(R15), F2
 	WORD $0x6e21dc42 // fmul
 	FMOVQ 352(R15), F3
-	WORD $0x4e23f442 // fmax
+	WORD $0x4e22f462 // fmax
 	FMOVQ 368(R15), F3
-	WORD $0x4ea3f442 // fmin
+	WORD $0x4ea2f462 // fmin
 	WORD $0x4e21a843 // fcvtns
 	WORD $0x4e21d864 // scvtf
 	WORD $0x4ea4d442 // fsub
@@ -6112,9 +6112,9 @@ loop1:
 	WORD $0x4ea0d463 // fsub
 	WORD $0x6e21dc63 // fmul
 	FMOVQ 352(R15), F4
-	WORD $0x4e24f463 // fmax
+	WORD $0x4e23f483 // fmax
 	FMOVQ 368(R15), F4
-	WORD $0x4ea4f463 // fmin
+	WORD $0x4ea3f483 // fmin
 	WORD $0x4e21a864 // fcvtns
 	WORD $0x4e21d885 // scvtf
 	WORD $0x4ea5d463 // fsub
@@ -6175,9 +6175,9 @@ loop2:
 	FMOVQ 336(R15), F1
 	WORD $0x6e20dc21 // fmul
 	FMOVQ 352(R15), F2
-	WORD $0x4e22f421 // fmax
+	WORD $0x4e21f441 // fmax
 	FMOVQ 368(R15), F2
-	WORD $0x4ea2f421 // fmin
+	WORD $0x4ea1f441 // fmin
 	WORD $0x4e21a822 // fcvtns
 	WORD $0x4e21d843 // scvtf
 	WORD $0x4ea3d421 // fsub

@@ -59,7 +59,7 @@ func TestEveryGuessRuleCatchesAPlantedFault(t *testing.T) {
 
 func TestTheOraclesCatchAWrongPredictor(t *testing.T) {
 	for _, folder := range []string{testmodel.Folder(), testmodel.Path("predictors/dense"), testmodel.Path("predictors/experts")} {
-		model, check := testmodel.Open(t, folder).Model, func(r Reporter, rig *Rig) { checkChains(r, rig, folder) }
+		model, check := testmodel.Open(t, folder).Model, func(r Reporter, rig *Rig) { checkChains(r, rig, readChains(r, folder)) }
 		if p := model.Predictor; folder == testmodel.Folder() {
 			p.Steps, check = p.Steps[:3], func(r Reporter, rig *Rig) { checkGoldenGuesses(r, rig, testmodel.Goldens(t)[:3]) }
 		} else {

@@ -19,7 +19,7 @@ func testGuesser(t *testing.T, open Opener) {
 	load := func(t *testing.T, model *models.Model) *Rig {
 		rig := NewRig(t, open(t), model)
 		if _, ok := rig.Lane.(lanes.Guesser); !ok || rig.Limits.Guesses == 0 {
-			t.Skip("the lane loaded no predictor")
+			t.Fatal("the lane loaded no predictor")
 		}
 		return rig
 	}
@@ -32,8 +32,16 @@ func testGuesser(t *testing.T, open Opener) {
 	for _, kind := range []string{"dense", "experts"} {
 		t.Run(kind+" agrees with torch", func(t *testing.T) {
 			folder := testmodel.Path("predictors/" + kind)
-			checkChains(t, load(t, testmodel.Open(t, folder).Model), folder)
+			checkChains(t, load(t, testmodel.Open(t, folder).Model), readChains(t, folder))
 		})
+	}
+	for _, oracle := range testmodel.Oracles(t, testmodel.Path("families")) {
+		if logits := oracle.Guesses(t); logits != nil {
+			t.Run(oracle.Name+" agrees with torch", func(t *testing.T) {
+				tokens, _ := oracle.Sequence(t)
+				checkChains(t, load(t, testmodel.Open(t, oracle.Folder).Model), clearWinners(tokens, logits))
+			})
+		}
 	}
 	t.Run("tiny", func(t *testing.T) { keepsRules(t, load(t, synthetic(t, "tiny+mtp", "q4_k")), GuessRules) })
 	t.Run("scheduled streams equal their solo runs", func(t *testing.T) { checkScheduled(t, load(t, synthetic(t, "tiny+mtp", "q4_k"))) })
@@ -118,16 +126,34 @@ func checkGoldenGuesses(t Reporter, r *Rig, goldens []testmodel.Golden) {
 	}
 }
 
-// checkChains compares deep guesses with those of testdata/predictors/make.py, which end before a near tie.
-func checkChains(t Reporter, r *Rig, folder string) {
-	r.reset()
-	var oracle struct {
-		Tokens []int32
-		Chains [][]int32 // after the token at each position
-	}
+// guessOracle is torch's greedy guesses after each token of a sequence. A chain ends before a near tie.
+type guessOracle struct {
+	Tokens []int32
+	Chains [][]int32
+}
+
+// readChains reads what testdata/predictors/make.py wrote.
+func readChains(t Reporter, folder string) (oracle guessOracle) {
 	text, err := os.ReadFile(filepath.Join(folder, "guesses.json"))
 	must(t, err)
 	must(t, json.Unmarshal(text, &oracle))
+	return oracle
+}
+
+// clearWinners makes chains of one guess from the predictor's logits after each token but the first.
+func clearWinners(tokens []int32, logits [][]float32) guessOracle {
+	const margin = 0.1
+	oracle := guessOracle{tokens, make([][]int32, len(tokens))}
+	for i, row := range logits {
+		if best := slices.Sorted(slices.Values(row))[len(row)-2:]; best[1]-best[0] > margin {
+			oracle.Chains[i+1] = []int32{int32(slices.Index(row, best[1]))}
+		}
+	}
+	return oracle
+}
+
+func checkChains(t Reporter, r *Rig, oracle guessOracle) {
+	r.reset()
 	s := r.sequence(t)
 	for position, want := range oracle.Chains {
 		if len(want) > 0 {
@@ -136,6 +162,6 @@ func checkChains(t Reporter, r *Rig, folder string) {
 		}
 	}
 	if s.position == 0 {
-		t.Fatalf("%s holds no guesses", folder)
+		t.Fatalf("the oracle holds no guesses")
 	}
 }

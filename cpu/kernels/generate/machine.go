@@ -55,6 +55,7 @@ const (
 	multiply
 	divide
 	larger
+	largerMagnitude // of two floats without signs; a NaN wins
 	smaller
 	and
 	or

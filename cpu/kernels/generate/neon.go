@@ -26,7 +26,8 @@ type instruction struct {
 var neonOperations = map[operation]instruction{
 	add: {"fadd", 0x4e20d400}, subtract: {"fsub", 0x4ea0d400}, multiply: {"fmul", 0x6e20dc00}, divide: {"fdiv", 0x6e20fc00},
 	larger: {"fmax", 0x4e20f400}, smaller: {"fmin", 0x4ea0f400}, and: {"and", 0x4e201c00}, or: {"orr", 0x4ea01c00},
-	xor: {"eor", 0x6e201c00}, addIntegers: {"add", 0x4ea08400}, lookUp: {"tbl", 0x4e000000}, addProduct: {"fmla", 0x4e20cc00},
+	largerMagnitude: {"fmax", 0x4e20f400},
+	xor:             {"eor", 0x6e201c00}, addIntegers: {"add", 0x4ea08400}, lookUp: {"tbl", 0x4e000000}, addProduct: {"fmla", 0x4e20cc00},
 }
 
 func (m *neon) emit(format string, args ...any) { fmt.Fprintf(&m.text, "\t"+format+"\n", args...) }
@@ -160,7 +161,7 @@ func (m *neon) shift(to, from vector, left int) {
 }
 
 func (m *neon) reduce(op operation, v vector) {
-	pairwise := map[operation]instruction{add: {"faddp", 0x6e20d400}, larger: {"fmaxp", 0x6e20f400}}[op]
+	pairwise := map[operation]instruction{add: {"faddp", 0x6e20d400}, larger: {"fmaxp", 0x6e20f400}, largerMagnitude: {"fmaxp", 0x6e20f400}}[op]
 	m.encode(pairwise, v, v, v)
 	m.encode(pairwise, v, v, v)
 }

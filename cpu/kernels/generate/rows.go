@@ -92,8 +92,9 @@ func (k *kernel) finishWith(op operation, v vector) {
 // exp2 raises 2 to the power x, as 2ⁿ times a series in x − n. At n = −127 the first is exactly 0.
 func (k *kernel) exp2(x vector) {
 	k.scope(func() {
-		k.with(larger, x, -127)
-		k.with(smaller, x, 126)
+		// With x last, a NaN stays one.
+		k.scope(func() { k.apply(larger, x, k.constant(-127), x) })
+		k.scope(func() { k.apply(smaller, x, k.constant(126), x) })
 		power, series := k.vector(), k.pair()
 		k.toInteger(power, x)
 		k.toFloat(series[0], power)
@@ -148,9 +149,9 @@ func quantise(k *kernel) {
 		for at := 0; at < 4*blockWidth; at += k.width {
 			k.load(v, x.at(at), f32)
 			k.apply(and, v, v, magnitude)
-			k.apply(larger, peak, peak, v)
+			k.apply(largerMagnitude, peak, peak, v)
 		}
-		k.reduce(larger, peak)
+		k.reduce(largerMagnitude, peak)
 		inverse, sums := k.constant(127), [2]vector{k.constant(0), k.constant(0)}
 		k.apply(divide, inverse, inverse, peak)
 		for at := 0; at < 4*blockWidth; at += k.width {

@@ -154,7 +154,7 @@ func (m *x86) setBits(to vector, bits uint32) {
 func (m *x86) apply(op operation, to, a, b vector) {
 	map[operation]func(...operand.Op){
 		add: m.VADDPS, subtract: m.VSUBPS, multiply: m.VMULPS, divide: m.VDIVPS, larger: m.VMAXPS, smaller: m.VMINPS,
-		and: m.VANDPS, or: m.VORPS, xor: m.VXORPS, addIntegers: m.VPADDD, lookUp: m.VPSHUFB, addProduct: m.VFMADD231PS,
+		largerMagnitude: m.VPMAXSD, and: m.VANDPS, or: m.VORPS, xor: m.VXORPS, addIntegers: m.VPADDD, lookUp: m.VPSHUFB, addProduct: m.VFMADD231PS,
 	}[op](m.v(b), m.v(a), m.v(to))
 }
 
