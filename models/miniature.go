@@ -10,7 +10,7 @@ import (
 // A miniature's sizes. Its rows are two blocks of any encoding.
 const (
 	miniatureWidth   = 2 * BlockWidth
-	miniatureTokens  = 300
+	miniatureTokens  = 500
 	miniatureExperts = 2
 )
 

@@ -76,7 +76,7 @@ func TestTheCheckAtLoadPassesASoundLane(t *testing.T) {
 	for _, oracle := range testmodel.Oracles(t, testmodel.Path("families")) {
 		all[oracle.Name] = testmodel.Open(t, oracle.Folder).Model
 	}
-	large, err := models.Synthetic("35b-a3b", "q4_k")
+	large, err := models.Synthetic("35b-a3b+mtp", "q4_k")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -46,6 +46,7 @@ func testGuesser(t *testing.T, open Opener) {
 	t.Run("tiny", func(t *testing.T) { keepsRules(t, load(t, synthetic(t, "tiny+mtp", "q4_k")), GuessRules) })
 	t.Run("scheduled streams equal their solo runs", func(t *testing.T) { checkScheduled(t, load(t, synthetic(t, "tiny+mtp", "q4_k"))) })
 	t.Run("tiny-moe", func(t *testing.T) { keepsRules(t, load(t, synthetic(t, "tiny-moe+mtp", "q4_k")), GuessRules[:1]) })
+	t.Run("own tokens", func(t *testing.T) { testOwnTokens(t, open) })
 }
 
 // guessAfter asks, greedily and of the whole vocabulary, what follows the sequence's next token.

@@ -1,0 +1,41 @@
+package lanetest
+
+import (
+	"fmt"
+	"testing"
+
+	"twofold/lanes"
+	"twofold/models"
+)
+
+// testOwnTokens covers the kernels that read single rows of a head, which GPU lanes have for each encoding.
+func testOwnTokens(t *testing.T, open Opener) {
+	for _, encoding := range models.SyntheticEncodings() {
+		t.Run(encoding, func(t *testing.T) {
+			model := synthetic(t, "tiny-ragged+mtp", encoding)
+			// This projection has more rows than the shape's vocabulary, and is never in another encoding, as a head may be.
+			model.Embedding = model.Steps[0].(*models.Project).Parts[0]
+			model.Head.Weight, model.Steps = model.Embedding, nil
+			checkOwnTokens(t, NewRig(t, open(t), model))
+		})
+	}
+}
+
+// checkOwnTokens guesses among all tokens twice: as common ones, and with most of them as own ones.
+func checkOwnTokens(t Reporter, r *Rig) {
+	r.reset()
+	g := r.after(t, r.tokens(2)).guessAfter(0, 1)
+	split, own := g, 0
+	split.Common, split.Own = lanes.CommonStep, r.ownTokens(lanes.MaxOwnTokens)
+	for _, g.Token = range r.tokens(40) {
+		split.Token = g.Token
+		want := r.guess(t, g)[0]
+		sameTokens(t, fmt.Sprint("after ", g.Token), r.guess(t, split)[0], want)
+		if want[0] >= lanes.CommonStep {
+			if own++; own == 2 {
+				return
+			}
+		}
+	}
+	t.Fatalf("too few guesses were own tokens")
+}
