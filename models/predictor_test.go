@@ -28,13 +28,8 @@ func checkSamePredictor(t *testing.T, got, want *Model, bound float64) {
 	}
 	matrices, norms := got.Predictor.matrices(), got.Predictor.norms()
 	for i, m := range want.Predictor.matrices() {
-		var wrong, whole float64
-		values := floatsOf(t)(matrices[i], nil)
-		for j, w := range floatsOf(t)(m, nil) {
-			wrong, whole = wrong+float64(values[j]-w)*float64(values[j]-w), whole+float64(w)*float64(w)
-		}
-		if !(math.Sqrt(wrong/whole) <= bound) {
-			t.Errorf("%s differs from %s by %g", matrices[i].Name, m.Name, math.Sqrt(wrong/whole))
+		if wrong := relativeError(t, matrices[i], m); !(wrong <= bound) {
+			t.Errorf("%s differs from %s by %g", matrices[i].Name, m.Name, wrong)
 		}
 	}
 	for i, n := range want.Predictor.norms() {

@@ -21,6 +21,19 @@ func checkOracle(t *testing.T, r *Rig, oracle testmodel.Oracle) {
 	checkDivergence(t, r.sequence(t).read(tokens, 128), want)
 }
 
+// maxPlainError bounds the relative error of logits from those of the same weights as floats.
+const maxPlainError = 0.03
+
+func relativeError(got, want [][]float32) float64 {
+	var wrong, whole float64
+	for row := range want {
+		for i, w := range want[row] {
+			wrong, whole = wrong+math.Pow(float64(got[row][i]-w), 2), whole+math.Pow(float64(w), 2)
+		}
+	}
+	return math.Sqrt(wrong / whole)
+}
+
 // checkAgainstPlain compares an encoding's kernels with those for the same weights as floats.
 func checkAgainstPlain(t Reporter, r, plain *Rig) {
 	r.reset()
@@ -28,16 +41,28 @@ func checkAgainstPlain(t Reporter, r, plain *Rig) {
 	tokens := r.tokens(100)
 	got, want := r.sequence(t).read(tokens, 100), plain.sequence(t).read(tokens, 100)
 	// These logits are small, which would hide errors from a divergence.
-	var wrong, whole float64
-	for row := range want {
-		for i, w := range want[row] {
-			wrong, whole = wrong+math.Pow(float64(got[row][i]-w), 2), whole+math.Pow(float64(w), 2)
-		}
-	}
-	relative := math.Sqrt(wrong / whole)
+	relative := relativeError(got, want)
 	t.Logf("relative error %.2g", relative)
-	if !(relative < 0.03) {
+	if !(relative < maxPlainError) {
 		t.Fatalf("the logits have a relative error of %g", relative)
+	}
+}
+
+// checkRouting compares a model that chooses some of its experts with its plain weights. A near tie
+// sends some rows elsewhere, so the best quarter counts. A fault in choosing or gathering moves them all.
+func checkRouting(t Reporter, r, plain *Rig) {
+	r.reset()
+	plain.reset()
+	tokens := r.tokens(100)
+	got, want := r.sequence(t).read(tokens, 100), plain.sequence(t).read(tokens, 100)
+	var byRow []float64
+	for row := range want {
+		byRow = append(byRow, relativeError(got[row:row+1], want[row:row+1]))
+	}
+	slices.Sort(byRow)
+	t.Logf("relative error %.2g at the lower quartile, largest %.2g", byRow[len(byRow)/4], byRow[len(byRow)-1])
+	if math.IsNaN(byRow[0]) || !(byRow[len(byRow)/4] < maxPlainError) {
+		t.Fatalf("the rows' logits have relative errors of %.2g", byRow)
 	}
 }
 
@@ -132,7 +157,8 @@ func goldenError(t *testing.T, r *Rig) float64 {
 }
 
 // checkConverted lets a lane add no more to the error of a file's own weights, as floats, than
-// it may to exact ones. That error is bounded too, except at 4 bits, where it varies with the tool.
+// it may to exact ones. That error is bounded too, except at 4 bits, where it varies with the tool
+// and the models package bounds the weights' own error instead.
 func checkConverted(t *testing.T, open Opener, model *models.Model) {
 	r, plain := NewRig(t, open(t), model), NewRig(t, open(t), model.Dequantised())
 	bound := goldenError(t, plain) + exactWeights

@@ -64,6 +64,9 @@ func TestLane(t *testing.T, open Opener) {
 				t.Run("agrees with plain weights", func(t *testing.T) {
 					smooth := withAllExperts(model)
 					checkAgainstPlain(t, NewRig(t, open(t), smooth), NewRig(t, open(t), smooth.Dequantised()))
+					if shape == "tiny-moe" {
+						checkRouting(t, NewRig(t, open(t), model), NewRig(t, open(t), model.Dequantised()))
+					}
 				})
 				keepsRules(t, NewRig(t, open(t), model), []Rule{rule})
 			})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 
 	"twofold/models"
 )
@@ -17,9 +18,12 @@ const (
 	allModules    = `.*\.(self_attn\.[qkvo]_proj|linear_attn\.(in_proj_(qkv|z|qkvz)|out_proj)|mlp\.(shared_expert\.|experts\.\d+\.)?(gate|up|down)_proj)$`
 )
 
-// planInt8 writes compressed-tensors with a scale for each row: W8A8, whose
-// activations the engine quantises token by token, or else the same weights packed,
-// which is the only form in which transformers reads integer experts.
+func hasExperts(m *models.Model) bool {
+	return slices.ContainsFunc(m.Steps, func(step models.Step) bool { _, ok := step.(*models.Experts); return ok })
+}
+
+// planInt8 writes compressed-tensors' W8A8: a scale for each row, and activations that
+// the engine quantises token by token. transformers reads integer experts only if they are packed.
 func planInt8(entries []models.Entry, expertsOnly, packed bool, settings config) (jobs []*job, err error) {
 	targets := regexp.MustCompile(allModules)
 	if expertsOnly {
@@ -46,9 +50,12 @@ func planInt8(entries []models.Entry, expertsOnly, packed bool, settings config)
 	scheme := func(strategy string, dynamic bool) config {
 		return config{"num_bits": 8, "type": "int", "symmetric": true, "strategy": strategy, "dynamic": dynamic}
 	}
-	group := config{"targets": []string{"re:" + targets.String()}, "format": "pack-quantized", "weights": scheme("channel", false)}
-	if !packed {
-		group["format"], group["input_activations"] = "int-quantized", scheme("token", true)
+	group := config{
+		"targets": []string{"re:" + targets.String()}, "format": "int-quantized",
+		"weights": scheme("channel", false), "input_activations": scheme("token", true),
+	}
+	if packed {
+		group["format"] = "pack-quantized"
 	}
 	settings["quantization_config"] = config{
 		"quant_method": "compressed-tensors", "format": group["format"], "quantization_status": "compressed",

@@ -28,8 +28,8 @@ type Options struct {
 	Progress    func(written, total int64)
 }
 
-// Formats lists compressed-tensors' W8A8 and W8A16, and MLX's affine sizes.
-func Formats() []string { return []string{"int8", "int8-packed", "mlx4", "mlx8"} }
+// Formats lists compressed-tensors' W8A8 in two spellings, and MLX's affine sizes.
+func Formats() []string { return []string{"int8", "int8-unpacked", "mlx4", "mlx8"} }
 
 // Report says what quantising saved and cost. An error is the root mean square
 // of the weights' change, relative to that of the weights.
@@ -93,8 +93,8 @@ func plan(checkpoint *models.Checkpoint, options Options) (jobs []*job, settings
 		return nil, nil, err
 	}
 	switch options.Format {
-	case "int8", "int8-packed":
-		jobs, err = planInt8(entries, options.ExpertsOnly, options.Format == "int8-packed", settings)
+	case "int8", "int8-unpacked":
+		jobs, err = planInt8(entries, options.ExpertsOnly, options.Format == "int8" && hasExperts(checkpoint.Model), settings)
 	case "mlx4":
 		jobs, err = planMLX(checkpoint.Model, entries, 4, settings)
 	case "mlx8":

@@ -57,7 +57,7 @@ func TestWhatIsWrittenReadsBackCloseToItsSource(t *testing.T) {
 		{testmodel.Folder(), Options{Format: "mlx8"}, 33, 0.01},
 		{testmodel.Folder(), Options{Format: "mlx4"}, 33, 0.11},
 		{fused, Options{Format: "int8", ExpertsOnly: true}, 30, 0.01},
-		{fused, Options{Format: "int8-packed"}, 43, 0.02},
+		{fused, Options{Format: "int8-unpacked"}, 43, 0.02},
 		{separate, Options{Format: "int8"}, 43, 0.02},
 		// Here only the output projections have rows as long as a group. The experts are stacked as they are.
 		{fused, Options{Format: "mlx4"}, 2, 0.11},
@@ -92,6 +92,21 @@ func TestWhatIsWrittenReadsBackCloseToItsSource(t *testing.T) {
 				t.Error("the norms or convolutions differ by more than a rounding")
 			}
 		})
+	}
+}
+
+// transformers leaves unpacked integer experts unread, and other engines expect dense models unpacked.
+func TestInt8IsPackedOnlyForModelsWithExperts(t *testing.T) {
+	for _, c := range [][3]string{{"qwen3_moe", "int8", "pack"}, {"qwen3_moe", "int8-unpacked", "int"}, {"qwen3", "int8", "int"}} {
+		folder := t.TempDir() + "/model"
+		if _, err := Write(t.Context(), testmodel.Path("families/"+c[0]), folder, Options{Format: c[1]}); err != nil {
+			t.Fatal(err)
+		}
+		text, _ := os.ReadFile(filepath.Join(folder, models.ConfigFile))
+		packed := slices.ContainsFunc(testmodel.Open(t, folder).Entries(), func(e models.Entry) bool { return strings.HasSuffix(e.Name, "_packed") })
+		if packed != (c[2] == "pack") || !strings.Contains(string(text), c[2]+"-quantized") || !strings.Contains(string(text), "input_activations") {
+			t.Errorf("%s as %s has packed tensors: %v, and the configuration %s", c[0], c[1], packed, text)
+		}
 	}
 }
 
