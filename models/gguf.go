@@ -36,6 +36,9 @@ func (c *Checkpoint) buildGGUF() (*Model, error) {
 		return nil, errors.New("tensor token_embd.weight is missing or no matrix")
 	}
 	cfg.vocabulary, cfg.tied = embedding.shape[0], c.gguf.tensors["output.weight"] == nil
+	if c.gguf.tensors.predictorBlock() != "" && c.gguf.tensors["blk.0.attn_norm.weight"] == nil {
+		return nil, errors.New("the file holds only an MTP head; name the model's file, which finds its head beside it")
+	}
 	sideErr := c.addSideGGUF(cfg)
 	w := ggufWeights{c.gguf.tensors, cfg, c.gguf.tensors.predictorBlock() == predictorPrefix}
 	m, err := build(cfg, w)

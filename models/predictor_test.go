@@ -208,6 +208,8 @@ func TestAGGUFTakesItsPredictorFromTheFileBesideIt(t *testing.T) {
 	}
 	check(t, os.WriteFile(side, whole, 0o666))
 	checkSamePredictor(t, opened(t, path).Model, opened(t, trainedGGUF).Model, 0)
+	edit(t, side, func(b []byte) []byte { return bytes.ReplaceAll(b, []byte("blk.0."), []byte("old.0.")) })
+	checkRefused(t, side, "only an MTP head")
 	check(t, os.Truncate(side, 1000))
 	if fault := opened(t, path).Model.PredictorFault; !strings.Contains(fmt.Sprint(fault), "mtp-tiny-1B-Q8_0.gguf: the file is truncated") {
 		t.Errorf("the fault is %v", fault)
@@ -220,6 +222,15 @@ func TestAPredictorOfAnUnsupportedTypeStopsNoPull(t *testing.T) {
 	check(t, CheckGGUF(path))
 	if fault := opened(t, path).Model.PredictorFault; !strings.Contains(fmt.Sprint(fault), "blk.4.ffn_up.weight has the unsupported type IQ2_XXS") {
 		t.Errorf("the fault is %v", fault)
+	}
+}
+
+func TestEverySyntheticEncodingCanHaveAPredictor(t *testing.T) {
+	for _, encoding := range SyntheticEncodings() {
+		m, err := Synthetic("tiny-ragged+mtp", encoding)
+		if check(t, err); m.Predictor == nil {
+			t.Errorf("%s: %v", encoding, m.PredictorFault)
+		}
 	}
 }
 

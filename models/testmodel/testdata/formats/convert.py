@@ -40,7 +40,7 @@ HERE = Path(__file__).parent
 TINY = HERE.parent / "tiny-hybrid/model"
 LLAMA_CPP = Path(sys.argv[1])
 
-GGML_TYPES = "F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS IQ3_S".split()
+GGML_TYPES = ["F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "IQ3_S"]
 CHECKED_ROWS = 2  # the last ones
 
 # A quantiser gives a weight's entries by their names within the module, and what its tool decodes from them.
@@ -176,7 +176,7 @@ def write_goldens(folder: Path) -> None:
     convert_to_gguf(TINY, folder / "bf16.gguf")
     (folder / "split").mkdir()
     convert_to_gguf(TINY, folder / "split/model.gguf", split_max_tensors=20, small_first_shard=True)
-    for kind in "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q4_K_S Q5_K_M Q6_K IQ4_NL IQ4_XS".split():
+    for kind in ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K_S", "Q5_K_M", "Q6_K", "IQ4_NL", "IQ4_XS"]:
         subprocess.run([LLAMA_CPP / "build/bin/llama-quantize", folder / "bf16.gguf", folder / f"{kind}.gguf", kind], check=True, capture_output=True)
 
 
