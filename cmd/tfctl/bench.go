@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -23,6 +24,7 @@ func benchCommand() *cobra.Command {
 	var plan bench.Plan
 	var server bench.Server
 	var asJSON bool
+	var tasks string
 	command := &cobra.Command{
 		Use:     "bench",
 		Short:   "Measure tokens a second on this machine",
@@ -32,6 +34,12 @@ func benchCommand() *cobra.Command {
 			if server.Model = spec.Path; server.URL == "" && spec.Path != "" {
 				var err error
 				if spec.Path, err = pathOfModel(spec.Path); err != nil {
+					return err
+				}
+			}
+			if tasks != "" {
+				var err error
+				if plan.Tasks, err = bench.ReadTasks(tasks); err != nil {
 					return err
 				}
 			}
@@ -69,6 +77,8 @@ func benchCommand() *cobra.Command {
 	flags.BoolVar(&spec.NoPredictor, "no-mtp", false, "leave the checkpoint's MTP head unloaded")
 	flags.StringSliceVar(&plan.Workloads, "workloads", []string{"decode", "prompt", "streams8"}, "any of "+bench.Names()+"; or any of the scenarios "+bench.ScenarioNames())
 	flags.IntVar(&plan.Repeats, "repeats", 3, "runs of each workload, of which the median counts")
+	flags.StringVar(&tasks, "tasks", "", "a TOML file of texts for the drafts scenario, in place of its own")
+	flags.DurationVar(&plan.TaskTime, "task-time", 20*time.Second, "how long the drafts scenario spends on each text")
 	flags.Float32Var(&plan.Sampling.Temperature, "temperature", 0, "sampling temperature")
 	flags.IntVar(&plan.Sampling.TopK, "top-k", 0, "sample from the K likeliest tokens")
 	flags.Float32Var(&plan.Sampling.TopP, "top-p", 0, "sample from the tokens that hold this share")

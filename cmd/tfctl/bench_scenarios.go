@@ -24,7 +24,7 @@ func benchScenarios(command *cobra.Command, spec worker.Spec, plan bench.Plan, a
 	for _, scenario := range plan.Workloads {
 		figures := report.Figures[scenario]
 		for _, name := range slices.Sorted(maps.Keys(figures)) {
-			fmt.Fprintf(out, "%-8s %-34s %10.2f\n", scenario, name, figures[name])
+			fmt.Fprintf(out, "%-8s %-34s %10.3f\n", scenario, name, figures[name])
 		}
 	}
 	fmt.Fprintf(out, "\n%s lane on %s\n", report.Lane, report.Device)

@@ -20,7 +20,9 @@ type Plan struct {
 	Workloads []string
 	Repeats   int
 	Sampling  lanes.Sampling
-	Steps     bool // also time each kind of step
+	Steps     bool          // also time each kind of step
+	Tasks     []Task        // of the drafts scenario; nil for the usual ones
+	TaskTime  time.Duration // spent on each
 	Progress  func(workload string, tokensPerSecond float64)
 }
 

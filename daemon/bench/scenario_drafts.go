@@ -3,7 +3,11 @@ package bench
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"time"
+
+	"github.com/BurntSushi/toml"
 
 	"twofold/lanes"
 	"twofold/models"
@@ -45,45 +49,135 @@ const edited = `class Inventory:
 
     def __init__(self, keeper`
 
-// draftTasks are plain text to be continued, so that they suit any trained model, with a template or without.
-// The last two are sampled, since a small model that always takes its likeliest token soon repeats itself.
-var draftTasks = []struct {
-	name, prompt string
-	temperature  float32
-}{
-	{"edit", "```python\n" + inventory + "```\n\nHere is the same file, with owner renamed to keeper:\n\n```python\n" + edited, 0},
-	{"code", "```python\n" + inventory + "\n\nclass Library:\n    \"\"\"Tracks which member has borrowed which book, and when it is due.\"\"\"\n\n    def", 0.7},
-	{"prose", "The ferry had not run for three winters when Ines came back to the island. She", 0.9},
+// Task is a text for the drafts scenario to continue, for up to Tokens tokens.
+type Task struct {
+	Name        string  `toml:"name"`
+	Prompt      string  `toml:"prompt"`
+	Tokens      int     `toml:"tokens"`
+	Temperature float32 `toml:"temperature"`
 }
 
-// drafts times the same replies with and without drafts, by turns, and takes the best run of each.
-func drafts(s *stage) (Figures, error) {
-	const tokens = 224
+// usualTasks suit any trained model, with a template or without. The last two are
+// sampled, since a small model that always takes its likeliest token soon repeats itself.
+var usualTasks = []Task{
+	{"edit", "```python\n" + inventory + "```\n\nHere is the same file, with owner renamed to keeper:\n\n```python\n" + edited, 224, 0},
+	{"code", "```python\n" + inventory + "\n\nclass Library:\n    \"\"\"Tracks which member has borrowed which book, and when it is due.\"\"\"\n\n    def", 96, 0.7},
+	{"prose", "The ferry had not run for three winters when Ines came back to the island. She", 96, 0.9},
+}
+
+// ReadTasks reads a file of [[task]] tables.
+func ReadTasks(path string) ([]Task, error) {
+	var file struct{ Task []Task }
+	read, err := toml.DecodeFile(path, &file)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("reading the tasks: %w", err)
+	case len(read.Undecoded()) > 0:
+		return nil, fmt.Errorf("%s has the unknown key %s", path, read.Undecoded()[0])
+	case len(file.Task) == 0:
+		return nil, fmt.Errorf("%s has no [[task]] table", path)
+	}
+	for i, task := range file.Task {
+		if task.Name == "" || task.Prompt == "" || task.Tokens < 2 || slices.ContainsFunc(file.Task[:i], func(t Task) bool { return t.Name == task.Name }) {
+			return nil, fmt.Errorf("task %d of %s needs a name of its own, a prompt, and tokens of 2 or more", i+1, path)
+		}
+	}
+	return file.Task, nil
+}
+
+// fewestPairs is the least for which a median has a 95% interval.
+const fewestPairs = 6
+
+// drafts times the same replies with and without drafts. A shared machine changes its
+// pace within seconds, so the replies are short and come in many pairs, each with its own seed.
+func drafts(s *stage) (_ Figures, err error) {
 	if s.spec.Path == "" {
 		return nil, errors.New("random weights say nothing about drafts: name a trained model with --model")
 	}
-	tokenizer, err := models.OpenTokenizer(s.spec.Path)
+	text, err := models.OpenText(s.spec.Path)
 	if err != nil {
 		return nil, err
 	}
-	figures := Figures{}
-	for _, task := range draftTasks {
-		r := lanes.Request{Prompt: tokenizer.Encode(task.prompt), MaxTokens: tokens, Sampling: lanes.Sampling{Temperature: task.temperature, TopK: 40, Seed: 1}}
-		var want []int32
-		plain, drafted := task.name+"_plain_tokens_per_second", task.name+"_drafted_tokens_per_second"
-		for _, name := range slices.Repeat([]string{plain, drafted}, max(s.plan.Repeats, 1)) {
-			r.NoDrafts = name == plain
-			o, err := s.complete(r)
-			if err != nil {
-				return nil, err
-			}
-			if want != nil && !slices.Equal(o.tokens, want) {
-				return nil, fmt.Errorf("two runs of %s gave different tokens", task.name)
-			}
-			want, figures[name] = o.tokens, max(figures[name], float64(len(o.tokens)-1)/o.Decoding.Seconds())
-			figures[task.name+"_drafts_made"], figures[task.name+"_drafts_accepted"] = float64(o.Drafted), float64(o.Accepted)
+	defer text.Close()
+	// A loaded head costs every round a little, which counts against drafting too.
+	plain := s
+	if s.engine.Info.Limits.Guesses > 0 {
+		plain = &stage{ctx: s.ctx, spec: s.spec}
+		plain.spec.NoPredictor, plain.spec.Lane, plain.spec.CacheFolder = true, s.engine.Info.Device.Lane, ""
+		if err := plain.restart(); err != nil {
+			return nil, fmt.Errorf("loading the model a second time, without its MTP head (--no-mtp measures copies alone): %w", err)
 		}
-		figures[task.name+"_speedup"] = figures[drafted] / figures[plain]
+		defer func() { err = errors.Join(err, plain.close()) }()
+	}
+	tasks, figures := s.plan.Tasks, Figures{}
+	if tasks == nil {
+		tasks = usualTasks
+	}
+	for _, task := range tasks {
+		r := lanes.Request{
+			Prompt: text.Encode(task.Prompt), MaxTokens: task.Tokens, Stop: text.Stop,
+			Sampling: lanes.Sampling{Temperature: task.Temperature, TopK: 40, Tokens: min(text.Len(), s.engine.Info.Limits.Vocabulary)},
+		}
+		var c comparison
+		for began := time.Now(); r.Sampling.Seed < fewestPairs || time.Since(began) < s.plan.TaskTime; r.Sampling.Seed++ {
+			if err := c.runPair(plain, s, r); err != nil {
+				return nil, fmt.Errorf("%s: %w", task.Name, err)
+			}
+		}
+		if len(c.speedups) < fewestPairs {
+			return nil, fmt.Errorf("%s: the replies end at their first token", task.Name)
+		}
+		c.report(figures, task.Name+"_")
 	}
 	return figures, nil
+}
+
+// comparison gathers pairs of replies.
+type comparison struct {
+	speedups               []float64
+	plain, drafted         time.Duration
+	tokens, made, accepted int
+}
+
+func (c *comparison) runPair(plain, drafted *stage, r lanes.Request) (err error) {
+	var outcomes [2]outcome
+	// The two take turns to go first.
+	for turn := range uint64(2) {
+		which := (r.Sampling.Seed + turn) % 2
+		r.NoDrafts = which == 0
+		if outcomes[which], err = [...]*stage{plain, drafted}[which].complete(r); err != nil {
+			return err
+		}
+	}
+	without, with := outcomes[0], outcomes[1]
+	if !slices.Equal(without.tokens, with.tokens) {
+		return fmt.Errorf("with seed %d, drafts changed the reply", r.Sampling.Seed)
+	}
+	if len(with.tokens) > 1 {
+		c.speedups = append(c.speedups, without.Decoding.Seconds()/with.Decoding.Seconds())
+		c.plain, c.drafted = c.plain+without.Decoding, c.drafted+with.Decoding
+		c.tokens, c.made, c.accepted = c.tokens+len(with.tokens)-1, c.made+with.Drafted, c.accepted+with.Accepted
+	}
+	return nil
+}
+
+func (c *comparison) report(figures Figures, prefix string) {
+	tokens := float64(c.tokens)
+	low, median, high := medianWithin(c.speedups)
+	for name, value := range (Figures{
+		"speedup": median, "speedup_low": low, "speedup_high": high, "pairs": float64(len(c.speedups)),
+		"plain_tokens_per_second": tokens / c.plain.Seconds(), "drafted_tokens_per_second": tokens / c.drafted.Seconds(),
+		"drafts_per_token": float64(c.made) / tokens, "accepted_per_token": float64(c.accepted) / tokens,
+	}) {
+		figures[prefix+name] = value
+	}
+}
+
+// medianWithin gives the median of fewestPairs values or more, and the sign test's
+// 95% interval for it, which assumes nothing of how they are spread.
+func medianWithin(values []float64) (low, median, high float64) {
+	slices.Sort(values)
+	n := len(values)
+	outside := max(0, int((float64(n)-1.96*math.Sqrt(float64(n))-1)/2))
+	return values[outside], (values[(n-1)/2] + values[n/2]) / 2, values[n-1-outside]
 }
