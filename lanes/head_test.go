@@ -105,6 +105,23 @@ func TestAHeadThatWasGivenUpIsTriedAgain(t *testing.T) {
 	})
 }
 
+func TestABurstOfSlowRoundsStartsNoLongSpellOfDrafts(t *testing.T) {
+	inWorld(t, func(w *world) {
+		rounds := 0
+		w.lane.Cost = func(rows int) time.Duration {
+			if rounds++; rounds%100 < 5 {
+				rows += 9
+			}
+			return time.Duration(rows) * 30 * time.Millisecond
+		}
+		w.withHead(0.8, cpuStep)
+		w.start()
+		if speedup := w.speedup(w.prose(1000)); speedup < 0.97 {
+			w.t.Errorf("%.3f times as fast", speedup)
+		}
+	})
+}
+
 func TestGuessesGoToTheStreamsThatAcceptThemInOneCall(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.lane.Cost = func(rows int) time.Duration { return time.Duration(2000+100*rows) * time.Microsecond }

@@ -29,6 +29,7 @@ type planner struct {
 	pace     pace
 	allotter draft.Allotter
 
+	replays                bool // the last plan brings accepted drafts into a state
 	promptRounds           int
 	promptRows, promptRoom int     // of the last plan
 	lastUndisturbed        float64 // the seconds of the last round without prompt rows
@@ -41,6 +42,7 @@ type planner struct {
 // plan gives a row to each decoding stream, then drafts where they pay, then pieces of prompts.
 func (p *planner) plan(running []*stream) []portion {
 	p.portions, p.decoding, p.filling = p.portions[:0], p.decoding[:0], p.filling[:0]
+	p.replays = slices.ContainsFunc(running, func(s *stream) bool { return s.keep > 0 })
 	for _, s := range running {
 		if s.decoding() {
 			p.portions = append(p.portions, portion{stream: s, rows: 1})
@@ -118,7 +120,10 @@ func (p *planner) orderPrompts() {
 // observe learns from the time that the last plan took to run.
 func (p *planner) observe(took time.Duration) {
 	if p.promptRows == 0 {
-		p.allotter.Rounds.Observe(p.decodeRows(), took)
+		// Replaying is a cost of drafts, and must not make a round without them look dear.
+		if rows := p.decodeRows(); !p.replays || rows > len(p.decoding) {
+			p.allotter.Rounds.Observe(rows, took)
+		}
 		p.lastUndisturbed, p.pace.mixedRounds = took.Seconds(), 0
 		return
 	}

@@ -10,12 +10,13 @@ const (
 	leastChance = 0.03
 	// leastGain is by how much drafts must promise to beat a round without them.
 	leastGain = 1.03
-	// Drafts that promise less than clearGain may owe that to a disturbed timing,
-	// so one round in doubtEvery goes without them and is timed.
-	clearGain, doubtEvery = 1.25, 8
 	// probeShare is the share of the time that may go to trying a head that does not pay.
 	probeShare = 0.003
 )
+
+// A spell of drafting may rest on disturbed timings of plain rounds. So after 8 rounds and after 64
+// it is broken for two: one replays, and one is timed. Later on, the timings expire by themselves.
+var doubtedRounds = []int{8, 9, 64, 65}
 
 // Stream is a decoding stream's part in the sharing of a round.
 type Stream struct {
@@ -50,7 +51,7 @@ type Allotter struct {
 
 	bids      []bid
 	unguessed float64 // seconds of rounds since a head was last tried
-	doubted   int
+	spell     int     // rounds in a row in which drafts seemed to pay
 	probes    int
 }
 
@@ -83,10 +84,13 @@ func (a *Allotter) Allot(streams []Stream, spare, guessers int) {
 			best, taken, choose = rate, count, policy
 		}
 	}
-	if taken > 0 && best < clearGain*plain {
-		if a.doubted++; a.doubted%doubtEvery == 0 {
-			return
-		}
+	if taken > 0 {
+		a.spell++
+	} else if len(a.bids) > 0 {
+		a.spell = 0
+	}
+	if taken > 0 && slices.Contains(doubtedRounds, a.spell) {
+		return
 	}
 	a.unguessed += a.Rounds.Seconds(rows)
 	for _, b := range a.bids[:taken] {

@@ -11,8 +11,6 @@ const (
 	// trustedRounds is how long a timing counts. Costs change with the streams'
 	// depth, and a width that once seemed dear would never be timed again.
 	trustedRounds = 256
-	// newWeight is the weight of the newest timing.
-	newWeight = 0.3
 	// hopefulRows is how many times wider a round is hoped to get before it takes
 	// twice as long. Hope is what gets a new width timed.
 	hopefulRows = 16
@@ -21,15 +19,27 @@ const (
 // Costs learns how long some rows take on this device: a point for each band
 // of widths that was timed, and straight lines between them.
 type Costs struct {
-	points []point // by band
-	trials []point // timed only once, which may have been while a graph was captured
-	rounds int
+	bands            []timings // ascending
+	points           []point   // of the bands that were timed twice: the first time, a graph may have been captured
+	rounds           int
+	lastBand, streak int // how many timings in a row were of that band
 }
 
 type point struct {
 	band          int
 	rows, seconds float64
-	expires       int
+}
+
+// timings are a band's last three, newest first.
+type timings struct {
+	last    [3]point
+	count   int
+	expires int
+}
+
+// quickest is what counts: rounds are disturbed into being slow, never into being quick.
+func (t timings) quickest() point {
+	return slices.MinFunc(t.last[:t.count], func(a, b point) int { return cmp.Compare(a.seconds, b.seconds) })
 }
 
 // band keeps the three highest bits of a width, which gives four bands to each doubling.
@@ -38,29 +48,38 @@ func band(rows int) int {
 	return rows >> low << low
 }
 
-func findBand(points []point, band int) (at int, found bool) {
-	return slices.BinarySearchFunc(points, band, func(p point, band int) int { return cmp.Compare(p.band, band) })
-}
-
-// Observe learns from one timing. Rounds are disturbed into being slow, never into being quick.
+// Observe learns from one timing.
 func (c *Costs) Observe(rows int, took time.Duration) {
 	c.rounds++
-	expired := func(p point) bool { return p.expires <= c.rounds }
-	c.points, c.trials = slices.DeleteFunc(c.points, expired), slices.DeleteFunc(c.trials, expired)
-	now := point{band(rows), float64(rows), max(took, 1).Seconds(), c.rounds + trustedRounds}
-	at, known := findBand(c.points, now.band)
-	trial, tried := findBand(c.trials, now.band)
-	switch {
-	case known:
-		if p := c.points[at]; now.seconds >= p.seconds/2 {
-			now.rows, now.seconds = p.rows+newWeight*(now.rows-p.rows), p.seconds+newWeight*(min(now.seconds, 2*p.seconds)-p.seconds)
+	c.bands = slices.DeleteFunc(c.bands, func(t timings) bool { return t.expires <= c.rounds })
+	now := point{band(rows), float64(rows), max(took, 1).Seconds()}
+	at, found := slices.BinarySearchFunc(c.bands, now.band, func(t timings, band int) int { return cmp.Compare(t.last[0].band, band) })
+	if !found {
+		c.bands = slices.Insert(c.bands, at, timings{})
+	}
+	if now.band != c.lastBand {
+		c.lastBand, c.streak = now.band, 0
+	}
+	old := c.bands[at]
+	updated := timings{[3]point{now, old.last[0], old.last[1]}, min(old.count+1, len(old.last)), c.rounds + trustedRounds}
+	// If the same work takes another time, the device has changed its pace, and for every width.
+	if c.streak++; c.streak > len(old.last) && updated.quickest().rows == old.quickest().rows {
+		c.scale(updated.quickest().seconds / old.quickest().seconds)
+	}
+	c.bands[at] = updated
+	c.points = c.points[:0]
+	for _, t := range c.bands {
+		if t.count > 1 {
+			c.points = append(c.points, t.quickest())
 		}
-		c.points[at] = now
-	case tried:
-		now.seconds = min(now.seconds, c.trials[trial].seconds)
-		c.points, c.trials = slices.Insert(c.points, at, now), slices.Delete(c.trials, trial, trial+1)
-	default:
-		c.trials = slices.Insert(c.trials, trial, now)
+	}
+}
+
+func (c *Costs) scale(by float64) {
+	for i := range c.bands {
+		for j := range c.bands[i].last {
+			c.bands[i].last[j].seconds *= by
+		}
 	}
 }
 

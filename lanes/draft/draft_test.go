@@ -81,6 +81,18 @@ func TestOneSlowRoundDoesNotCondemnAWidth(t *testing.T) {
 	}
 }
 
+func TestAChangeOfPaceAppliesToEveryWidth(t *testing.T) {
+	var costs draft.Costs
+	for _, timing := range []struct{ rows, milliseconds int }{{4, 3}, {1, 1}, {1, 2}} {
+		for range 4 {
+			costs.Observe(timing.rows, time.Duration(timing.milliseconds)*time.Millisecond)
+		}
+	}
+	if one, four := costs.Seconds(1), costs.Seconds(4); one != 0.002 || four != 0.006 {
+		t.Errorf("one row takes %g s, and four take %g", one, four)
+	}
+}
+
 func TestTheFirstTimingOfAWidthIsNotBelieved(t *testing.T) {
 	var costs draft.Costs
 	for _, took := range []time.Duration{time.Second, time.Millisecond} {
