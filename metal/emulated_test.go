@@ -22,7 +22,7 @@ import (
 var whole = flag.Bool("whole", false, "run all of the conformance suite, which takes much longer")
 
 // slow matches the models of the suite that add no kernel to the rest.
-var slow = regexp.MustCompile(`^TestConformance/(hybrid-untied|llama3|qwen3(_moe|_next)?|tiny(-moe)?_\w+|guesses/goldens_from_safetensors)(/|$)`)
+var slow = regexp.MustCompile(`^TestConformance/(hybrid-untied|llama3|qwen3(_moe|_next)?|tiny(-moe)?_\w+|guesses/(goldens_from_safetensors|scheduled\w+))(/|$)`)
 
 func openMetal(t testing.TB) mtl.Device {
 	t.Helper()
