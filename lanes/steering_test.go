@@ -100,9 +100,15 @@ func (w *world) structured() lanes.Request {
 
 func TestASchemaHoldsFromWhereTheAnswerStarts(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.startWithAlphabet()
 		accepted := 0
 		for i := range 24 {
+			// The second half has a head too, which knows nothing of masks.
+			if i == 12 {
+				w.withHead(0.9, gpuStep)
+			}
+			if i%12 == 0 {
+				w.startWithAlphabet()
+			}
 			request, thought := w.structured(), 0
 			switch i % 4 {
 			case 1:
@@ -129,7 +135,7 @@ func TestASchemaHoldsFromWhereTheAnswerStarts(t *testing.T) {
 			}
 			accepted += drafted.summary.Accepted
 		}
-		if accepted == 0 {
+		if accepted == 0 || w.guesses == 0 {
 			w.t.Error("no draft was accepted, so the test shows too little")
 		}
 	})

@@ -134,29 +134,37 @@ func drafts(s *stage) (_ Figures, err error) {
 
 // comparison gathers pairs of replies.
 type comparison struct {
-	speedups               []float64
+	speedups, idleHead     []float64
 	plain, drafted         time.Duration
 	tokens, made, accepted int
 }
 
 func (c *comparison) runPair(plain, drafted *stage, r lanes.Request) (err error) {
-	var outcomes [2]outcome
-	// The two take turns to go first.
-	for turn := range uint64(2) {
-		which := (r.Sampling.Seed + turn) % 2
-		r.NoDrafts = which == 0
-		if outcomes[which], err = [...]*stage{plain, drafted}[which].complete(r); err != nil {
+	stages := []*stage{drafted, plain}
+	if plain != drafted {
+		stages = append(stages, drafted) // for the head's upkeep: it is loaded, and makes no drafts
+	}
+	outcomes := make([]outcome, len(stages))
+	// They take turns to go first.
+	for turn := range stages {
+		which := (int(r.Sampling.Seed) + turn) % len(stages)
+		r.NoDrafts = which > 0
+		if outcomes[which], err = stages[which].complete(r); err != nil {
 			return err
 		}
 	}
-	without, with := outcomes[0], outcomes[1]
-	if !slices.Equal(without.tokens, with.tokens) {
+	with, without := outcomes[0], outcomes[1]
+	if slices.ContainsFunc(outcomes, func(o outcome) bool { return !slices.Equal(o.tokens, without.tokens) }) {
 		return fmt.Errorf("with seed %d, drafts changed the reply", r.Sampling.Seed)
 	}
-	if len(with.tokens) > 1 {
-		c.speedups = append(c.speedups, without.Decoding.Seconds()/with.Decoding.Seconds())
-		c.plain, c.drafted = c.plain+without.Decoding, c.drafted+with.Decoding
-		c.tokens, c.made, c.accepted = c.tokens+len(with.tokens)-1, c.made+with.Drafted, c.accepted+with.Accepted
+	if len(with.tokens) < 2 {
+		return nil
+	}
+	c.speedups = append(c.speedups, without.Decoding.Seconds()/with.Decoding.Seconds())
+	c.plain, c.drafted = c.plain+without.Decoding, c.drafted+with.Decoding
+	c.tokens, c.made, c.accepted = c.tokens+len(with.tokens)-1, c.made+with.Drafted, c.accepted+with.Accepted
+	for _, idle := range outcomes[2:] {
+		c.idleHead = append(c.idleHead, without.Decoding.Seconds()/idle.Decoding.Seconds())
 	}
 	return nil
 }
@@ -170,6 +178,9 @@ func (c *comparison) report(figures Figures, prefix string) {
 		"drafts_per_token": float64(c.made) / tokens, "accepted_per_token": float64(c.accepted) / tokens,
 	}) {
 		figures[prefix+name] = value
+	}
+	if c.idleHead != nil {
+		_, figures[prefix+"speedup_of_idle_head"], _ = medianWithin(c.idleHead)
 	}
 }
 

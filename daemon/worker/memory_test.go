@@ -34,7 +34,7 @@ func startWith(t *testing.T, spec worker.Spec) *worker.Process {
 func counting(tokens, from int) lanes.Request {
 	r := lanes.Request{MaxTokens: 4, Logprobs: true}
 	for i := range tokens {
-		r.Prompt = append(r.Prompt, int32((from+i*i)%97))
+		r.Prompt = append(r.Prompt, int32((from+i*i)%43))
 	}
 	return r
 }
@@ -97,6 +97,7 @@ func TestTwoWorkersShareOneLimit(t *testing.T) {
 
 func TestAPrefixOutlivesItsWorker(t *testing.T) {
 	spec, request := smallSpec(), counting(1010, 0)
+	spec.Path = testmodel.Path("predictors/dense")
 	spec.CacheFolder, spec.CacheBytes = t.TempDir(), 1<<30
 	// Close waits only so long for the disk, and in this process the saving can be watched instead.
 	first, err := worker.Load(spec)
@@ -113,6 +114,10 @@ func TestAPrefixOutlivesItsWorker(t *testing.T) {
 	}
 	if got, summary := complete(t, startWith(t, spec), request); !reflect.DeepEqual(got, want) || summary.Cached != 1009 || !summary.FromDisk {
 		t.Errorf("got %v, want %v; %+v", got, want, summary)
+	}
+	spec.NoPredictor = true
+	if got, summary := complete(t, startWith(t, spec), request); !reflect.DeepEqual(got, want) || summary.Miss != lanes.MissNew {
+		t.Errorf("without its head: got %v, want %v; %+v", got, want, summary)
 	}
 	spec.Path = testmodel.Path("random/hybrid-untied")
 	if _, summary := complete(t, startWith(t, spec), request); summary.Miss != lanes.MissNew {

@@ -101,11 +101,12 @@ func limitsOf(f models.Footprint) lanes.Limits {
 	return lanes.Limits{Bytes: [2]int64{f.Stream, f.Token * lanes.PageRows}}
 }
 
-// withHostInMind caps a device's free bytes by the host's, if the two share their memory: Metal counts only its own process.
+// withHostInMind caps a device's free bytes by the host's, if the two share their memory: Metal counts
+// only its own process. macOS compresses or drops all that is not wired, as other programs' GPU memory is.
 func withHostInMind(device lanes.Device) lanes.Device {
 	if device.Lane != "cpu" && ledger.SameMemory(device.Lane, "cpu") {
 		if host, err := mem.VirtualMemory(); err == nil {
-			device.FreeBytes = min(device.FreeBytes, int64(host.Available))
+			device.FreeBytes = min(device.FreeBytes, int64(host.Total-host.Wired))
 		}
 	}
 	return device
