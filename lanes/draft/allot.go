@@ -80,7 +80,10 @@ func (a *Allotter) Allot(streams []Stream, spare, guessers int) {
 	plain := float64(rows) / a.Rounds.Seconds(rows)
 	best, taken, choose := leastGain*plain, 0, policies[0]
 	for _, policy := range policies {
-		if rate, count := a.weigh(streams, policy, rows, spare); rate > best {
+		if !apply(policy, streams) {
+			continue
+		}
+		if rate, count := a.weigh(rows, spare); rate > best {
 			best, taken, choose = rate, count, policy
 		}
 	}
@@ -148,11 +151,17 @@ func (a *Allotter) collectBids(streams []Stream, spare, guessers int) {
 	slices.SortFunc(a.bids, func(x, y bid) int { return cmp.Compare(y.chance, x.chance) })
 }
 
-// weigh finds how far to go down the bids, taking those of the drafters that a policy chooses, and the tokens a second that this gives.
-func (a *Allotter) weigh(streams []Stream, choose func(*Stream) Drafter, rows, spare int) (best float64, taken int) {
+// apply reports whether a policy chooses otherwise than the one before it.
+func apply(policy func(*Stream) Drafter, streams []Stream) (differs bool) {
 	for i := range streams {
-		streams[i].chosen = choose(&streams[i])
+		s, chosen := &streams[i], policy(&streams[i])
+		s.chosen, differs = chosen, differs || chosen != s.chosen
 	}
+	return differs
+}
+
+// weigh finds how far to go down the bids of the chosen drafters, and the tokens a second that this gives.
+func (a *Allotter) weigh(rows, spare int) (best float64, taken int) {
 	tokens, most := float64(rows), rows+spare
 	var guesses, steps int
 	var guessing float64

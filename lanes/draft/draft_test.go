@@ -145,3 +145,24 @@ func BenchmarkCopier(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkAllot gives the time to share out a round in which every stream has a head and rows are cheap.
+func BenchmarkAllot(b *testing.B) {
+	for _, count := range []int{1, 32} {
+		b.Run(fmt.Sprint(count, " streams"), func(b *testing.B) {
+			var a draft.Allotter
+			for _, rows := range []int{1, 1, 2, 2, 4, 4, 32, 32, 64, 64, 128, 128} {
+				a.Rounds.Observe(rows, time.Duration(2000+50*rows)*time.Microsecond)
+				a.Steps.Observe(rows, 200*time.Microsecond)
+			}
+			fresh, streams := make([]draft.Stream, count), make([]draft.Stream, count)
+			for i := range fresh {
+				fresh[i] = draft.Stream{Drafters: []draft.Drafter{a.Heads.New(draft.NewVocabulary(64, 64), nil)}, Room: 100}
+			}
+			for b.Loop() {
+				copy(streams, fresh)
+				a.Allot(streams, 256-count, count)
+			}
+		})
+	}
+}
