@@ -22,7 +22,7 @@ type deltaNet struct {
 	offset, headFloats int
 	in, out            table
 	records            table     // the inputs of the last round's drafts, less their output gates
-	ahead              []float32 // the state after all the drafts of the round's long draft
+	afterDrafts        []float32 // the state after all the drafts of the round's long draft
 }
 
 // pastRows is the number of earlier inputs that a convolution reads.
@@ -41,7 +41,7 @@ func newDeltaNet(s *models.DeltaNet, b *builder) (*deltaNet, error) {
 	b.bytes[lanes.Slots] += 4 * s.ValueHeads * d.headFloats
 	d.records.stride = padded(s.InputWidth() - s.OutputWidth())
 	reserve(&b.scratch, &d.records.floats, maxDrafts*d.records.stride)
-	reserve(&b.scratch, &d.ahead, s.ValueHeads*d.headFloats)
+	reserve(&b.scratch, &d.afterDrafts, s.ValueHeads*d.headFloats)
 	b.needPassed(maxRows, s.OutputWidth())
 	b.needScratch(d.headFloats)
 	return d, nil
@@ -70,7 +70,7 @@ type catchingUp deltaNet
 
 func (c *catchingUp) do(_ *worker, head int) {
 	d := (*deltaNet)(c)
-	copy(d.stateIn(d.keptWhole.Slot, head), d.part(d.ahead, head))
+	copy(d.stateIn(d.keptWhole.Slot, head), d.part(d.afterDrafts, head))
 }
 
 // recording is the job of keeping the drafts' inputs, once the older ones have been replayed.
@@ -103,7 +103,7 @@ func (d *deltaNet) do(w *worker, task int) {
 	if window.Drafts > 0 {
 		ahead := w.floats[:len(state)]
 		if window.Slot == d.longDraft.slot {
-			ahead = d.part(d.ahead, head)
+			ahead = d.part(d.afterDrafts, head)
 		}
 		copy(ahead, state)
 		advanceTo(ahead, len(window.Tokens))
@@ -146,6 +146,9 @@ func (d *deltaNet) advance(w *worker, head int, state []float32, in, out table, 
 	}
 }
 
+// rowsAhead is how early a convolution asks for its inputs.
+const rowsAhead = 4
+
 // convolve mixes some channels of each row with those before it, and leaves the last in past.
 func (d *deltaNet) convolve(w *worker, to sheet, past []float32, in table, rows, channel, width int) {
 	at := func(row int) []float32 {
@@ -155,7 +158,9 @@ func (d *deltaNet) convolve(w *worker, to sheet, past []float32, in table, rows,
 		return in.row(row)[channel:][:width]
 	}
 	for row := range rows {
-		w.Convolve(to.row(row, width), at(row-3), at(row-2), at(row-1), at(row), d.taps[channel*models.ConvTaps:])
+		// Rows lie too far apart for the processor to foresee them.
+		ahead := in.floats[min((row+rowsAhead)*in.stride+channel, len(in.floats)-1):]
+		w.Convolve(to.row(row, width), at(row-3), at(row-2), at(row-1), at(row), d.taps[channel*models.ConvTaps:], ahead)
 	}
 	for row := -pastRows; row < 0; row++ {
 		copy(at(row), at(rows+row))

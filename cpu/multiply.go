@@ -57,24 +57,39 @@ func (w *worker) unpackFloats(m *matrix, packed []byte, inputs int) ([]byte, mod
 // directPasses is how often a span may be decoded before it is cheaper to unpack it once.
 const directPasses = 2
 
+// addDirectly multiplies a panel as it is stored: its whole spans at one go, and then the rest.
+func addDirectly(tiles *kernels.Tiles[kernels.DirectTile], sums sheet, m *matrix, panel []byte, in *input, firstRow, rows int) {
+	whole, rest := m.cols/kernels.Span, m.cols%kernels.Span
+	start, spanBytes := m.span(kernels.Span)
+	apart := in.rows * kernels.SpanBlocks * kernels.BlockBytes
+	for row := 0; row < rows; {
+		tile, height := tiles.Fitting(rows - row)
+		if whole > 0 {
+			tile(sums.at(row, 0), panel, panel[start:], m.table, in.blocksAt(0, firstRow+row)[:kernels.SpanBlocks], whole, apart, -m.zero)
+		}
+		if last := panel[whole*spanBytes:]; rest > 0 {
+			start, _ := m.span(rest)
+			tile(sums.at(row, 0), last, last[start:], m.table, in.blocksAt(whole, firstRow+row)[:rest/kernels.BlockWidth], 1, apart, -m.zero)
+		}
+		row += height
+	}
+}
+
 // multiply writes to sums the products of some rows of in with the outputs from first on.
 func (w *worker) multiply(sums sheet, m *matrix, first, outputs int, in *input, firstRow, rows int) {
 	sums.clear(rows, outputs)
 	packed, direct := m.packed[first/kernels.Panel*m.panelBytes:], w.Direct[m.Packing]
-	if direct != nil && (direct.Passes(rows) > directPasses || !m.integer || m.unit != 1) {
-		direct = nil
-	}
+	directly := direct != nil && direct.Passes(rows) <= directPasses && m.integer && m.unit == 1
 	for column := 0; column < outputs; column += kernels.Panel {
+		if directly {
+			addDirectly(direct, sums.at(0, column), m, packed, in, firstRow, rows)
+			packed = packed[m.panelBytes:]
+			continue
+		}
 		for span := range pieces(m.cols, kernels.Span) {
 			inputs := min(kernels.Span, m.cols-span*kernels.Span)
-			start, end := m.span(inputs)
+			_, end := m.span(inputs)
 			switch {
-			case direct != nil:
-				for row := 0; row < rows; {
-					tile, height := direct.Fitting(rows - row)
-					tile(sums.at(row, column), packed, packed[start:], m.table, in.blocksAt(span, firstRow+row)[:inputs/kernels.BlockWidth], -m.zero)
-					row += height
-				}
 			case m.integer:
 				w.unpackCodes(m, packed, inputs)
 				w.addCodes(sums.at(0, column), m, in.blocksAt(span, firstRow), rows, inputs, packed[end:])

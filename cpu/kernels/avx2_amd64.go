@@ -217,28 +217,28 @@ func avx2Centred1(sums []float32, codes []byte, affine []float32, in []Block, ah
 func avx2Centred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
 
 //go:noescape
-func avx2DirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx2DirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx2DirectQ2Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx2DirectQ2Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx2DirectQ3Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx2DirectQ3Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx2DirectQ40x0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx2DirectQ40x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx2DirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx2DirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx2DirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx2DirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx2DirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx2DirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx2DirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx2DirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
 func avx2Floats0x0(sums []float32, weights []byte, in []float32, count int)
@@ -298,7 +298,7 @@ func avx2Sigmoid(to, gate, x []float32)
 func avx2Exp(to, x []float32, shift, scale float32) float32
 
 //go:noescape
-func avx2Convolve(to, x0, x1, x2, x3, taps []float32)
+func avx2Convolve(to, x0, x1, x2, x3, taps, ahead []float32)
 
 //go:noescape
 func avx2Delta(state, keys, queries, values, gates []float32)

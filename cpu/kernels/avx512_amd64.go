@@ -201,37 +201,37 @@ func avx512Centred1(sums []float32, codes []byte, affine []float32, in []Block, 
 func avx512Centred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
 
 //go:noescape
-func avx512DirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx512DirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx512DirectQ2Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx512DirectQ2Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx512DirectQ3Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx512DirectQ3Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx512DirectQ40x0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx512DirectQ40x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx512DirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx512DirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx512DirectQ4Kx2(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx512DirectQ4Kx2(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx512DirectQ4Kx3(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx512DirectQ4Kx3(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx512DirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx512DirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx512DirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx512DirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx512DirectQ6Kx2(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx512DirectQ6Kx2(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func avx512DirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func avx512DirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
 func avx512Floats0x0(sums []float32, weights []byte, in []float32, count int)
@@ -315,7 +315,7 @@ func avx512Sigmoid(to, gate, x []float32)
 func avx512Exp(to, x []float32, shift, scale float32) float32
 
 //go:noescape
-func avx512Convolve(to, x0, x1, x2, x3, taps []float32)
+func avx512Convolve(to, x0, x1, x2, x3, taps, ahead []float32)
 
 //go:noescape
 func avx512Delta(state, keys, queries, values, gates []float32)

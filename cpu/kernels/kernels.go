@@ -42,6 +42,9 @@ type Block struct {
 	Centres  [2]int32 // −Centre times the sum of each half's codes
 }
 
+// BlockBytes is the size of a Block.
+const BlockBytes = int(unsafe.Sizeof(Block{}))
+
 // CodeTile adds to a sheet the products of a panel with some rows of inputs.
 // The codes lie as [input / 4][output][input % 4]. For each group of inputs,
 // affine holds a Panel of scales and then a Panel of offsets. As it goes, the tile
@@ -52,9 +55,9 @@ type CodeTile func(sums []float32, codes []byte, affine []float32, in []Block, a
 const FetchesPerBlock = 16
 
 // DirectTile is Affine with a unit of 1, Unpack or Lookup, and a CodeTile, in
-// one pass and to the same bits. The length of in, which
-// is that of its first row, sets the span's.
-type DirectTile func(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+// one pass and to the same bits. The length of in, which is that of its first row,
+// sets the span's. It can take several whole spans, whose inputs lie apart bytes apart.
+type DirectTile func(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 // Packing is how a span of codes is stored.
 type Packing struct {
@@ -166,7 +169,8 @@ type Set struct {
 	// Exp writes exp((x − shift) · scale), which is 0 for −∞, and returns the sum.
 	Exp func(to, x []float32, shift, scale float32) float32
 	// Convolve writes silu(Σ xᵢ ⊙ tapsᵢ). The taps lie as [channel / Lanes][tap][channel % Lanes].
-	Convolve func(to, x0, x1, x2, x3, taps []float32)
+	// As it goes, it prefetches as much from ahead.
+	Convolve func(to, x0, x1, x2, x3, taps, ahead []float32)
 	// Delta moves a state of [key][Panel] floats through the gated delta rule, a
 	// row for each (decay, strength) in gates. Keys, queries and values are
 	// sheets, and each row's result replaces its values.

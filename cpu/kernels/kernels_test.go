@@ -196,29 +196,47 @@ func TestCodeTiles(t *testing.T) {
 	})
 }
 
+// span makes a span as it is stored, and says where its codes start.
+func (t trial) span(p Packing, inputs int) (span []byte, start int) {
+	kinds, groups := (1+p.Offsets)*Panel, inputs/p.Group
+	switch p.Form {
+	case TwoLevel:
+		span = append(t.numbers(models.F16, kinds), t.bytes(groups*kinds, 256)...)
+	case Nibbles:
+		span = append(t.numbers(models.F16, kinds), t.bytes(groups*Panel, 256)...)
+	default:
+		span = t.numbers(models.Number(p.Form), groups*kinds)
+	}
+	return append(span, t.bytes(inputs*p.Bits*Panel/8, 256)...), len(span)
+}
+
 func TestDirectTilesGiveTheBitsOfUnpackedOnes(t *testing.T) {
 	forAll(t, 12, func(t trial) {
 		for p, direct := range t.set.Direct {
-			inputs, table, minusZero := BlockWidth*(1+t.IntN(SpanBlocks)), slices.Repeat(t.bytes(16, 256), 4), -float32(t.IntN(129))
-			scales, packed := t.numbers(models.F16, 2*Span), t.bytes(inputs*p.Bits*Panel/8, 256)
-			if p.Form >= TwoLevel {
-				scales = append(scales[:(1+p.Offsets)*2*Panel], t.bytes(4*Span, 256)...)
+			spans, inputs, table, minusZero := 1+t.IntN(3), Span, slices.Repeat(t.bytes(16, 256), 4), -float32(t.IntN(129))
+			if spans == 1 {
+				inputs = BlockWidth * (1 + t.IntN(SpanBlocks))
 			}
-			in, codes, affine := make([]Block, 8*SpanBlocks), make([]byte, inputs*Panel), make([]float32, inputs/p.Group*2*Panel)
-			quantise(in, t.floats(8*Span))
-			t.set.Affine[p.Form][p.Offsets](affine, scales, 1, 1, minusZero)
-			if t.set.Unpack[p.Bits](codes, packed); p.Table {
-				t.set.Lookup(codes, packed, table)
-			}
+			const apart = 8 * SpanBlocks
+			in, codes, affine := make([]Block, spans*apart), make([]byte, inputs*Panel), make([]float32, inputs/p.Group*2*Panel)
+			quantise(in, t.floats(len(in)*BlockWidth))
 			for i, tile := range direct {
 				if tile == nil {
 					continue
 				}
 				got := t.floats(Stride << i)
-				want := slices.Clone(got)
-				tile(got, scales, packed, table, in[:inputs/BlockWidth], minusZero)
-				if t.set.CodeTiles(p)[i](want, codes, affine, in, nil, 0); !slices.Equal(got, want) {
-					t.Errorf("%+v, %d rows: the sums differ", p, 1<<i)
+				want, panel, codesAt := slices.Clone(got), []byte(nil), 0
+				for s := range spans {
+					span, start := t.span(p, inputs)
+					panel, codesAt = append(panel, span...), start
+					t.set.Affine[p.Form][p.Offsets](affine, span, 1, 1, minusZero)
+					if t.set.Unpack[p.Bits](codes, span[start:]); p.Table {
+						t.set.Lookup(codes, span[start:], table)
+					}
+					t.set.CodeTiles(p)[i](want, codes, affine, in[s*apart:], nil, 0)
+				}
+				if tile(got, panel, panel[codesAt:], table, in[:inputs/BlockWidth], spans, apart*BlockBytes, minusZero); !slices.Equal(got, want) {
+					t.Errorf("%+v, %d rows, %d spans: the sums differ", p, 1<<i, spans)
 				}
 			}
 		}
@@ -321,7 +339,7 @@ func TestRowKernels(t *testing.T) {
 		t.agree("Silu", to, 1e-20, func(s *Set, out []float32) { s.Silu(out, x, y) })
 		t.agree("Sigmoid", to, 1e-20, func(s *Set, out []float32) { s.Sigmoid(out, x, y) })
 		z := t.floats(2 * len(to))
-		t.agree("Convolve", to, peak(taps)*peak(slices.Concat(x, y, z))/100, func(s *Set, out []float32) { s.Convolve(out, x, y, z, z[len(to):], taps) })
+		t.agree("Convolve", to, peak(taps)*peak(slices.Concat(x, y, z))/100, func(s *Set, out []float32) { s.Convolve(out, x, y, z, z[len(to):], taps, nil) })
 	})
 }
 

@@ -199,28 +199,28 @@ func neonCentred1(sums []float32, codes []byte, affine []float32, in []Block, ah
 func neonCentred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
 
 //go:noescape
-func neonDirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func neonDirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func neonDirectQ2Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func neonDirectQ2Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func neonDirectQ3Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func neonDirectQ3Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func neonDirectQ40x0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func neonDirectQ40x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func neonDirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func neonDirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func neonDirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func neonDirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func neonDirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func neonDirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
-func neonDirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
+func neonDirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
 func neonFloats0x0(sums []float32, weights []byte, in []float32, count int)
@@ -280,7 +280,7 @@ func neonSigmoid(to, gate, x []float32)
 func neonExp(to, x []float32, shift, scale float32) float32
 
 //go:noescape
-func neonConvolve(to, x0, x1, x2, x3, taps []float32)
+func neonConvolve(to, x0, x1, x2, x3, taps, ahead []float32)
 
 //go:noescape
 func neonDelta(state, keys, queries, values, gates []float32)

@@ -495,9 +495,9 @@ TEXT ·neonLookup(SB), NOSPLIT, $0-72
 	MOVD table_base+48(FP), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 32(R15), F1
-	MOVD codes_len+8(FP), R3
+	MOVD codes_len+8(FP), R2
 loop1:
-	MOVD $8, R4
+	MOVD $8, R3
 loop2:
 	FMOVQ 0(R1), F2
 	WORD $0x4e211c42 // and
@@ -537,11 +537,11 @@ loop2:
 	FMOVQ F2, 896(R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUBS $1, R4
+	SUBS $1, R3
 	BGT loop2
 	ADD $896, R0
 	ADD $384, R1
-	SUBS $1024, R3
+	SUBS $1024, R2
 	BGT loop1
 	RET
 
@@ -1251,91 +1251,52 @@ loop2:
 TEXT ·neonCodes0x0x0(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F2
 	FMOVQ 16(R0), F3
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F4
-	FMOVQ 16(R6), F5
-	FMOVS 0(R9), F6
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 128(R6), F4
-	FMOVQ 144(R6), F5
-	FMOVS 4(R9), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F4
-	FMOVQ 272(R6), F5
-	FMOVS 8(R9), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 384(R6), F4
-	FMOVQ 400(R6), F5
-	FMOVS 12(R9), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 0(R7), F4
-	FMOVQ 128(R7), F5
-	FMOVQ 16(R7), F6
-	FMOVQ 144(R7), F7
-	FMOVS 40(R9), F8
-	FMOVS 32(R9), F9
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e24dc00 // fmul
-	WORD $0x4f8810a2 // fmla [0]
-	WORD $0x4f891002 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e26dc21 // fmul
-	WORD $0x4f8810e3 // fmla [0]
-	WORD $0x4f891023 // fmla [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F4
-	FMOVQ 528(R6), F5
-	FMOVS 16(R9), F6
+	FMOVQ 16(R7), F5
+	FMOVS 0(R10), F6
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 640(R6), F4
-	FMOVQ 656(R6), F5
-	FMOVS 20(R9), F6
+	FMOVQ 128(R7), F4
+	FMOVQ 144(R7), F5
+	FMOVS 4(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F4
-	FMOVQ 784(R6), F5
-	FMOVS 24(R9), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 896(R6), F4
-	FMOVQ 912(R6), F5
-	FMOVS 28(R9), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 256(R7), F4
-	FMOVQ 384(R7), F5
-	FMOVQ 272(R7), F6
-	FMOVQ 400(R7), F7
-	FMOVS 44(R9), F8
-	FMOVS 32(R9), F9
+	FMOVQ 272(R7), F5
+	FMOVS 8(R10), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 384(R7), F4
+	FMOVQ 400(R7), F5
+	FMOVS 12(R10), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 0(R8), F4
+	FMOVQ 128(R8), F5
+	FMOVQ 16(R8), F6
+	FMOVQ 144(R8), F7
+	FMOVS 40(R10), F8
+	FMOVS 32(R10), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
 	WORD $0x4f8810a2 // fmla [0]
@@ -1344,17 +1305,57 @@ loop2:
 	WORD $0x6e26dc21 // fmul
 	WORD $0x4f8810e3 // fmla [0]
 	WORD $0x4f891023 // fmla [0]
-	ADD $1024, R6
-	ADD $512, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F4
+	FMOVQ 528(R7), F5
+	FMOVS 16(R10), F6
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 640(R7), F4
+	FMOVQ 656(R7), F5
+	FMOVS 20(R10), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F4
+	FMOVQ 784(R7), F5
+	FMOVS 24(R10), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 896(R7), F4
+	FMOVQ 912(R7), F5
+	FMOVS 28(R10), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 256(R8), F4
+	FMOVQ 384(R8), F5
+	FMOVQ 272(R8), F6
+	FMOVQ 400(R8), F7
+	FMOVS 44(R10), F8
+	FMOVS 32(R10), F9
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e24dc00 // fmul
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
+	ADD $1024, R7
+	ADD $512, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F2, 0(R0)
 	FMOVQ F3, 16(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -1362,75 +1363,76 @@ loop2:
 TEXT ·neonCodes0x1x0(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F2
 	FMOVQ 16(R0), F3
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F4
-	FMOVQ 16(R6), F5
-	FMOVS 0(R9), F6
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F5
+	FMOVS 0(R10), F6
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 128(R6), F4
-	FMOVQ 144(R6), F5
-	FMOVS 4(R9), F6
+	FMOVQ 128(R7), F4
+	FMOVQ 144(R7), F5
+	FMOVS 4(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F4
-	FMOVQ 272(R6), F5
-	FMOVS 8(R9), F6
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 256(R7), F4
+	FMOVQ 272(R7), F5
+	FMOVS 8(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 384(R6), F4
-	FMOVQ 400(R6), F5
-	FMOVS 12(R9), F6
+	FMOVQ 384(R7), F4
+	FMOVQ 400(R7), F5
+	FMOVS 12(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F4
-	FMOVQ 528(R6), F5
-	FMOVS 16(R9), F6
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F4
+	FMOVQ 528(R7), F5
+	FMOVS 16(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 640(R6), F4
-	FMOVQ 656(R6), F5
-	FMOVS 20(R9), F6
+	FMOVQ 640(R7), F4
+	FMOVQ 656(R7), F5
+	FMOVS 20(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F4
-	FMOVQ 784(R6), F5
-	FMOVS 24(R9), F6
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F4
+	FMOVQ 784(R7), F5
+	FMOVS 24(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 896(R6), F4
-	FMOVQ 912(R6), F5
-	FMOVS 28(R9), F6
+	FMOVQ 896(R7), F4
+	FMOVQ 912(R7), F5
+	FMOVS 28(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 0(R7), F4
-	FMOVQ 128(R7), F5
-	FMOVQ 16(R7), F6
-	FMOVQ 144(R7), F7
-	FMOVS 36(R9), F8
-	FMOVS 32(R9), F9
+	FMOVQ 0(R8), F4
+	FMOVQ 128(R8), F5
+	FMOVQ 16(R8), F6
+	FMOVQ 144(R8), F7
+	FMOVS 36(R10), F8
+	FMOVS 32(R10), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
 	WORD $0x4f8810a2 // fmla [0]
@@ -1439,17 +1441,17 @@ loop2:
 	WORD $0x6e26dc21 // fmul
 	WORD $0x4f8810e3 // fmla [0]
 	WORD $0x4f891023 // fmla [0]
-	ADD $1024, R6
-	ADD $256, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	ADD $1024, R7
+	ADD $256, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F2, 0(R0)
 	FMOVQ F3, 16(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -1457,131 +1459,72 @@ loop2:
 TEXT ·neonCodes2x0x0(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F2
 	FMOVQ 16(R0), F3
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 16(R6), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 0(R9), F6
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 128(R6), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 144(R6), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 4(R9), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 272(R6), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 8(R9), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 384(R6), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 400(R6), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 12(R9), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 0(R7), F4
-	FMOVQ 128(R7), F5
-	FMOVQ 192(R15), F6
-	WORD $0x4e26cc85 // fmla
-	FMOVQ 16(R7), F6
-	FMOVQ 144(R7), F7
-	FMOVQ 192(R15), F8
-	WORD $0x4e28ccc7 // fmla
-	FMOVS 40(R9), F8
-	FMOVS 32(R9), F9
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e24dc00 // fmul
-	WORD $0x4f8810a2 // fmla [0]
-	WORD $0x4f891002 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e26dc21 // fmul
-	WORD $0x4f8810e3 // fmla [0]
-	WORD $0x4f891023 // fmla [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 528(R6), F5
+	FMOVQ 16(R7), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 16(R9), F6
+	FMOVS 0(R10), F6
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 640(R6), F4
+	FMOVQ 128(R7), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 656(R6), F5
+	FMOVQ 144(R7), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 20(R9), F6
+	FMOVS 4(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 784(R6), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 24(R9), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 896(R6), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 912(R6), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 28(R9), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 256(R7), F4
-	FMOVQ 384(R7), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 272(R7), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 8(R10), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 384(R7), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 400(R7), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 12(R10), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 0(R8), F4
+	FMOVQ 128(R8), F5
 	FMOVQ 192(R15), F6
 	WORD $0x4e26cc85 // fmla
-	FMOVQ 272(R7), F6
-	FMOVQ 400(R7), F7
+	FMOVQ 16(R8), F6
+	FMOVQ 144(R8), F7
 	FMOVQ 192(R15), F8
 	WORD $0x4e28ccc7 // fmla
-	FMOVS 44(R9), F8
-	FMOVS 32(R9), F9
+	FMOVS 40(R10), F8
+	FMOVS 32(R10), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
 	WORD $0x4f8810a2 // fmla [0]
@@ -1590,17 +1533,77 @@ loop2:
 	WORD $0x6e26dc21 // fmul
 	WORD $0x4f8810e3 // fmla [0]
 	WORD $0x4f891023 // fmla [0]
-	ADD $1024, R6
-	ADD $512, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 528(R7), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 16(R10), F6
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 640(R7), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 656(R7), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 20(R10), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 784(R7), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 24(R10), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 896(R7), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 912(R7), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 28(R10), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 256(R8), F4
+	FMOVQ 384(R8), F5
+	FMOVQ 192(R15), F6
+	WORD $0x4e26cc85 // fmla
+	FMOVQ 272(R8), F6
+	FMOVQ 400(R8), F7
+	FMOVQ 192(R15), F8
+	WORD $0x4e28ccc7 // fmla
+	FMOVS 44(R10), F8
+	FMOVS 32(R10), F9
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e24dc00 // fmul
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
+	ADD $1024, R7
+	ADD $512, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F2, 0(R0)
 	FMOVQ F3, 16(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -1608,111 +1611,112 @@ loop2:
 TEXT ·neonCodes2x1x0(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F2
 	FMOVQ 16(R0), F3
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F4
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 0(R7), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 16(R6), F5
+	FMOVQ 16(R7), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 0(R9), F6
+	FMOVS 0(R10), F6
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 128(R6), F4
+	FMOVQ 128(R7), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 144(R6), F5
+	FMOVQ 144(R7), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 4(R9), F6
+	FMOVS 4(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F4
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 256(R7), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 272(R6), F5
+	FMOVQ 272(R7), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 8(R9), F6
+	FMOVS 8(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 384(R6), F4
+	FMOVQ 384(R7), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 400(R6), F5
+	FMOVQ 400(R7), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 12(R9), F6
+	FMOVS 12(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F4
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 528(R6), F5
+	FMOVQ 528(R7), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 16(R9), F6
+	FMOVS 16(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 640(R6), F4
+	FMOVQ 640(R7), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 656(R6), F5
+	FMOVQ 656(R7), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 20(R9), F6
+	FMOVS 20(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F4
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 784(R6), F5
+	FMOVQ 784(R7), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 24(R9), F6
+	FMOVS 24(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 896(R6), F4
+	FMOVQ 896(R7), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 912(R6), F5
+	FMOVQ 912(R7), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 28(R9), F6
+	FMOVS 28(R10), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 0(R7), F4
-	FMOVQ 128(R7), F5
+	FMOVQ 0(R8), F4
+	FMOVQ 128(R8), F5
 	FMOVQ 192(R15), F6
 	WORD $0x4e26cc85 // fmla
-	FMOVQ 16(R7), F6
-	FMOVQ 144(R7), F7
+	FMOVQ 16(R8), F6
+	FMOVQ 144(R8), F7
 	FMOVQ 192(R15), F8
 	WORD $0x4e28ccc7 // fmla
-	FMOVS 36(R9), F8
-	FMOVS 32(R9), F9
+	FMOVS 36(R10), F8
+	FMOVS 32(R10), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
 	WORD $0x4f8810a2 // fmla [0]
@@ -1721,17 +1725,17 @@ loop2:
 	WORD $0x6e26dc21 // fmul
 	WORD $0x4f8810e3 // fmla [0]
 	WORD $0x4f891023 // fmla [0]
-	ADD $1024, R6
-	ADD $256, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	ADD $1024, R7
+	ADD $256, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F2, 0(R0)
 	FMOVQ F3, 16(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -1739,131 +1743,68 @@ loop2:
 TEXT ·neonCodes0x0x1(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F4
 	FMOVQ 16(R0), F5
 	FMOVQ 1088(R0), F6
 	FMOVQ 1104(R0), F7
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F8
-	FMOVQ 16(R6), F9
-	FMOVS 0(R9), F10
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 448(R9), F10
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 128(R6), F8
-	FMOVQ 144(R6), F9
-	FMOVS 4(R9), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 452(R9), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F8
-	FMOVQ 272(R6), F9
-	FMOVS 8(R9), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 456(R9), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 384(R6), F8
-	FMOVQ 400(R6), F9
-	FMOVS 12(R9), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 460(R9), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 0(R7), F8
-	FMOVQ 128(R7), F9
-	FMOVQ 16(R7), F10
-	FMOVQ 144(R7), F11
-	FMOVS 40(R9), F12
-	FMOVS 32(R9), F13
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e28dc00 // fmul
-	WORD $0x4f8c1124 // fmla [0]
-	WORD $0x4f8d1004 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e2adc21 // fmul
-	WORD $0x4f8c1165 // fmla [0]
-	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 488(R9), F12
-	FMOVS 480(R9), F13
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e28dc42 // fmul
-	WORD $0x4f8c1126 // fmla [0]
-	WORD $0x4f8d1046 // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e2adc63 // fmul
-	WORD $0x4f8c1167 // fmla [0]
-	WORD $0x4f8d1067 // fmla [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F8
-	FMOVQ 528(R6), F9
-	FMOVS 16(R9), F10
+	FMOVQ 16(R7), F9
+	FMOVS 0(R10), F10
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 464(R9), F10
+	FMOVS 448(R10), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 640(R6), F8
-	FMOVQ 656(R6), F9
-	FMOVS 20(R9), F10
+	FMOVQ 128(R7), F8
+	FMOVQ 144(R7), F9
+	FMOVS 4(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 468(R9), F10
+	FMOVS 452(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F8
-	FMOVQ 784(R6), F9
-	FMOVS 24(R9), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 472(R9), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 896(R6), F8
-	FMOVQ 912(R6), F9
-	FMOVS 28(R9), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 476(R9), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 256(R7), F8
-	FMOVQ 384(R7), F9
-	FMOVQ 272(R7), F10
-	FMOVQ 400(R7), F11
-	FMOVS 44(R9), F12
-	FMOVS 32(R9), F13
+	FMOVQ 272(R7), F9
+	FMOVS 8(R10), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 456(R10), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 384(R7), F8
+	FMOVQ 400(R7), F9
+	FMOVS 12(R10), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 460(R10), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 0(R8), F8
+	FMOVQ 128(R8), F9
+	FMOVQ 16(R8), F10
+	FMOVQ 144(R8), F11
+	FMOVS 40(R10), F12
+	FMOVS 32(R10), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
 	WORD $0x4f8c1124 // fmla [0]
@@ -1872,8 +1813,8 @@ loop2:
 	WORD $0x6e2adc21 // fmul
 	WORD $0x4f8c1165 // fmla [0]
 	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 492(R9), F12
-	FMOVS 480(R9), F13
+	FMOVS 488(R10), F12
+	FMOVS 480(R10), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
 	WORD $0x4f8c1126 // fmla [0]
@@ -1882,19 +1823,83 @@ loop2:
 	WORD $0x6e2adc63 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d1067 // fmla [0]
-	ADD $1024, R6
-	ADD $512, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F8
+	FMOVQ 528(R7), F9
+	FMOVS 16(R10), F10
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 464(R10), F10
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 640(R7), F8
+	FMOVQ 656(R7), F9
+	FMOVS 20(R10), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 468(R10), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F8
+	FMOVQ 784(R7), F9
+	FMOVS 24(R10), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 472(R10), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 896(R7), F8
+	FMOVQ 912(R7), F9
+	FMOVS 28(R10), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 476(R10), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 256(R8), F8
+	FMOVQ 384(R8), F9
+	FMOVQ 272(R8), F10
+	FMOVQ 400(R8), F11
+	FMOVS 44(R10), F12
+	FMOVS 32(R10), F13
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e28dc00 // fmul
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 492(R10), F12
+	FMOVS 480(R10), F13
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e28dc42 // fmul
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
+	ADD $1024, R7
+	ADD $512, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 1088(R0)
 	FMOVQ F7, 1104(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -1902,103 +1907,104 @@ loop2:
 TEXT ·neonCodes0x1x1(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F4
 	FMOVQ 16(R0), F5
 	FMOVQ 1088(R0), F6
 	FMOVQ 1104(R0), F7
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F8
-	FMOVQ 16(R6), F9
-	FMOVS 0(R9), F10
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 0(R7), F8
+	FMOVQ 16(R7), F9
+	FMOVS 0(R10), F10
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 448(R9), F10
+	FMOVS 448(R10), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 128(R6), F8
-	FMOVQ 144(R6), F9
-	FMOVS 4(R9), F10
+	FMOVQ 128(R7), F8
+	FMOVQ 144(R7), F9
+	FMOVS 4(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 452(R9), F10
+	FMOVS 452(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F8
-	FMOVQ 272(R6), F9
-	FMOVS 8(R9), F10
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 256(R7), F8
+	FMOVQ 272(R7), F9
+	FMOVS 8(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 456(R9), F10
+	FMOVS 456(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 384(R6), F8
-	FMOVQ 400(R6), F9
-	FMOVS 12(R9), F10
+	FMOVQ 384(R7), F8
+	FMOVQ 400(R7), F9
+	FMOVS 12(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 460(R9), F10
+	FMOVS 460(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F8
-	FMOVQ 528(R6), F9
-	FMOVS 16(R9), F10
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F8
+	FMOVQ 528(R7), F9
+	FMOVS 16(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 464(R9), F10
+	FMOVS 464(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 640(R6), F8
-	FMOVQ 656(R6), F9
-	FMOVS 20(R9), F10
+	FMOVQ 640(R7), F8
+	FMOVQ 656(R7), F9
+	FMOVS 20(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 468(R9), F10
+	FMOVS 468(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F8
-	FMOVQ 784(R6), F9
-	FMOVS 24(R9), F10
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F8
+	FMOVQ 784(R7), F9
+	FMOVS 24(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 472(R9), F10
+	FMOVS 472(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 896(R6), F8
-	FMOVQ 912(R6), F9
-	FMOVS 28(R9), F10
+	FMOVQ 896(R7), F8
+	FMOVQ 912(R7), F9
+	FMOVS 28(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 476(R9), F10
+	FMOVS 476(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 0(R7), F8
-	FMOVQ 128(R7), F9
-	FMOVQ 16(R7), F10
-	FMOVQ 144(R7), F11
-	FMOVS 36(R9), F12
-	FMOVS 32(R9), F13
+	FMOVQ 0(R8), F8
+	FMOVQ 128(R8), F9
+	FMOVQ 16(R8), F10
+	FMOVQ 144(R8), F11
+	FMOVS 36(R10), F12
+	FMOVS 32(R10), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
 	WORD $0x4f8c1124 // fmla [0]
@@ -2007,8 +2013,8 @@ loop2:
 	WORD $0x6e2adc21 // fmul
 	WORD $0x4f8c1165 // fmla [0]
 	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 484(R9), F12
-	FMOVS 480(R9), F13
+	FMOVS 484(R10), F12
+	FMOVS 480(R10), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
 	WORD $0x4f8c1126 // fmla [0]
@@ -2017,19 +2023,19 @@ loop2:
 	WORD $0x6e2adc63 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d1067 // fmla [0]
-	ADD $1024, R6
-	ADD $256, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	ADD $1024, R7
+	ADD $256, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 1088(R0)
 	FMOVQ F7, 1104(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -2037,171 +2043,88 @@ loop2:
 TEXT ·neonCodes2x0x1(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F4
 	FMOVQ 16(R0), F5
 	FMOVQ 1088(R0), F6
 	FMOVQ 1104(R0), F7
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 16(R6), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 0(R9), F10
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 448(R9), F10
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 128(R6), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 144(R6), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 4(R9), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 452(R9), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 272(R6), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 8(R9), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 456(R9), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 384(R6), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 400(R6), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 12(R9), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 460(R9), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 0(R7), F8
-	FMOVQ 128(R7), F9
-	FMOVQ 192(R15), F10
-	WORD $0x4e2acd09 // fmla
-	FMOVQ 16(R7), F10
-	FMOVQ 144(R7), F11
-	FMOVQ 192(R15), F12
-	WORD $0x4e2ccd4b // fmla
-	FMOVS 40(R9), F12
-	FMOVS 32(R9), F13
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e28dc00 // fmul
-	WORD $0x4f8c1124 // fmla [0]
-	WORD $0x4f8d1004 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e2adc21 // fmul
-	WORD $0x4f8c1165 // fmla [0]
-	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 488(R9), F12
-	FMOVS 480(R9), F13
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e28dc42 // fmul
-	WORD $0x4f8c1126 // fmla [0]
-	WORD $0x4f8d1046 // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e2adc63 // fmul
-	WORD $0x4f8c1167 // fmla [0]
-	WORD $0x4f8d1067 // fmla [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 528(R6), F9
+	FMOVQ 16(R7), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 16(R9), F10
+	FMOVS 0(R10), F10
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 464(R9), F10
+	FMOVS 448(R10), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 640(R6), F8
+	FMOVQ 128(R7), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 656(R6), F9
+	FMOVQ 144(R7), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 20(R9), F10
+	FMOVS 4(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 468(R9), F10
+	FMOVS 452(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 784(R6), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 24(R9), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 472(R9), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 896(R6), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 912(R6), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 28(R9), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 476(R9), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 256(R7), F8
-	FMOVQ 384(R7), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 272(R7), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 8(R10), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 456(R10), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 384(R7), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 400(R7), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 12(R10), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 460(R10), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 0(R8), F8
+	FMOVQ 128(R8), F9
 	FMOVQ 192(R15), F10
 	WORD $0x4e2acd09 // fmla
-	FMOVQ 272(R7), F10
-	FMOVQ 400(R7), F11
+	FMOVQ 16(R8), F10
+	FMOVQ 144(R8), F11
 	FMOVQ 192(R15), F12
 	WORD $0x4e2ccd4b // fmla
-	FMOVS 44(R9), F12
-	FMOVS 32(R9), F13
+	FMOVS 40(R10), F12
+	FMOVS 32(R10), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
 	WORD $0x4f8c1124 // fmla [0]
@@ -2210,8 +2133,8 @@ loop2:
 	WORD $0x6e2adc21 // fmul
 	WORD $0x4f8c1165 // fmla [0]
 	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 492(R9), F12
-	FMOVS 480(R9), F13
+	FMOVS 488(R10), F12
+	FMOVS 480(R10), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
 	WORD $0x4f8c1126 // fmla [0]
@@ -2220,19 +2143,103 @@ loop2:
 	WORD $0x6e2adc63 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d1067 // fmla [0]
-	ADD $1024, R6
-	ADD $512, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 528(R7), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 16(R10), F10
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 464(R10), F10
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 640(R7), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 656(R7), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 20(R10), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 468(R10), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 784(R7), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 24(R10), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 472(R10), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 896(R7), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 912(R7), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 28(R10), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 476(R10), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 256(R8), F8
+	FMOVQ 384(R8), F9
+	FMOVQ 192(R15), F10
+	WORD $0x4e2acd09 // fmla
+	FMOVQ 272(R8), F10
+	FMOVQ 400(R8), F11
+	FMOVQ 192(R15), F12
+	WORD $0x4e2ccd4b // fmla
+	FMOVS 44(R10), F12
+	FMOVS 32(R10), F13
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e28dc00 // fmul
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 492(R10), F12
+	FMOVS 480(R10), F13
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e28dc42 // fmul
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
+	ADD $1024, R7
+	ADD $512, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 1088(R0)
 	FMOVQ F7, 1104(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -2240,139 +2247,140 @@ loop2:
 TEXT ·neonCodes2x1x1(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F4
 	FMOVQ 16(R0), F5
 	FMOVQ 1088(R0), F6
 	FMOVQ 1104(R0), F7
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 0(R7), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 16(R6), F9
+	FMOVQ 16(R7), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 0(R9), F10
+	FMOVS 0(R10), F10
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 448(R9), F10
+	FMOVS 448(R10), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 128(R6), F8
+	FMOVQ 128(R7), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 144(R6), F9
+	FMOVQ 144(R7), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 4(R9), F10
+	FMOVS 4(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 452(R9), F10
+	FMOVS 452(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 256(R7), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 272(R6), F9
+	FMOVQ 272(R7), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 8(R9), F10
+	FMOVS 8(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 456(R9), F10
+	FMOVS 456(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 384(R6), F8
+	FMOVQ 384(R7), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 400(R6), F9
+	FMOVQ 400(R7), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 12(R9), F10
+	FMOVS 12(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 460(R9), F10
+	FMOVS 460(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 528(R6), F9
+	FMOVQ 528(R7), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 16(R9), F10
+	FMOVS 16(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 464(R9), F10
+	FMOVS 464(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 640(R6), F8
+	FMOVQ 640(R7), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 656(R6), F9
+	FMOVQ 656(R7), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 20(R9), F10
+	FMOVS 20(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 468(R9), F10
+	FMOVS 468(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 784(R6), F9
+	FMOVQ 784(R7), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 24(R9), F10
+	FMOVS 24(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 472(R9), F10
+	FMOVS 472(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 896(R6), F8
+	FMOVQ 896(R7), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 912(R6), F9
+	FMOVQ 912(R7), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 28(R9), F10
+	FMOVS 28(R10), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 476(R9), F10
+	FMOVS 476(R10), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 0(R7), F8
-	FMOVQ 128(R7), F9
+	FMOVQ 0(R8), F8
+	FMOVQ 128(R8), F9
 	FMOVQ 192(R15), F10
 	WORD $0x4e2acd09 // fmla
-	FMOVQ 16(R7), F10
-	FMOVQ 144(R7), F11
+	FMOVQ 16(R8), F10
+	FMOVQ 144(R8), F11
 	FMOVQ 192(R15), F12
 	WORD $0x4e2ccd4b // fmla
-	FMOVS 36(R9), F12
-	FMOVS 32(R9), F13
+	FMOVS 36(R10), F12
+	FMOVS 32(R10), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
 	WORD $0x4f8c1124 // fmla [0]
@@ -2381,8 +2389,8 @@ loop2:
 	WORD $0x6e2adc21 // fmul
 	WORD $0x4f8c1165 // fmla [0]
 	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 484(R9), F12
-	FMOVS 480(R9), F13
+	FMOVS 484(R10), F12
+	FMOVS 480(R10), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
 	WORD $0x4f8c1126 // fmla [0]
@@ -2391,19 +2399,19 @@ loop2:
 	WORD $0x6e2adc63 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d1067 // fmla [0]
-	ADD $1024, R6
-	ADD $256, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	ADD $1024, R7
+	ADD $256, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 1088(R0)
 	FMOVQ F7, 1104(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -2411,16 +2419,17 @@ loop2:
 TEXT ·neonCodes0x0x2(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F8
 	FMOVQ 16(R0), F9
 	FMOVQ 1088(R0), F10
@@ -2430,192 +2439,80 @@ loop1:
 	FMOVQ 3264(R0), F14
 	FMOVQ 3280(R0), F15
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F16
-	FMOVQ 16(R6), F17
-	FMOVS 0(R9), F18
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 448(R9), F18
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 896(R9), F18
-	WORD $0x6f00e404 // movi 0
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x6f00e405 // movi 0
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1344(R9), F18
-	WORD $0x6f00e406 // movi 0
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x6f00e407 // movi 0
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 128(R6), F16
-	FMOVQ 144(R6), F17
-	FMOVS 4(R9), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 452(R9), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 900(R9), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1348(R9), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F16
-	FMOVQ 272(R6), F17
-	FMOVS 8(R9), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 456(R9), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 904(R9), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1352(R9), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 384(R6), F16
-	FMOVQ 400(R6), F17
-	FMOVS 12(R9), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 460(R9), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 908(R9), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1356(R9), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 0(R7), F16
-	FMOVQ 128(R7), F17
-	FMOVQ 16(R7), F18
-	FMOVQ 144(R7), F19
-	FMOVS 40(R9), F20
-	FMOVS 32(R9), F21
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e30dc00 // fmul
-	WORD $0x4f941228 // fmla [0]
-	WORD $0x4f951008 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e32dc21 // fmul
-	WORD $0x4f941269 // fmla [0]
-	WORD $0x4f951029 // fmla [0]
-	FMOVS 488(R9), F20
-	FMOVS 480(R9), F21
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e30dc42 // fmul
-	WORD $0x4f94122a // fmla [0]
-	WORD $0x4f95104a // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e32dc63 // fmul
-	WORD $0x4f94126b // fmla [0]
-	WORD $0x4f95106b // fmla [0]
-	FMOVS 936(R9), F20
-	FMOVS 928(R9), F21
-	WORD $0x4e21d884 // scvtf
-	WORD $0x6e30dc84 // fmul
-	WORD $0x4f94122c // fmla [0]
-	WORD $0x4f95108c // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e32dca5 // fmul
-	WORD $0x4f94126d // fmla [0]
-	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1384(R9), F20
-	FMOVS 1376(R9), F21
-	WORD $0x4e21d8c6 // scvtf
-	WORD $0x6e30dcc6 // fmul
-	WORD $0x4f94122e // fmla [0]
-	WORD $0x4f9510ce // fmla [0]
-	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e32dce7 // fmul
-	WORD $0x4f94126f // fmla [0]
-	WORD $0x4f9510ef // fmla [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F16
-	FMOVQ 528(R6), F17
-	FMOVS 16(R9), F18
+	FMOVQ 16(R7), F17
+	FMOVS 0(R10), F18
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 464(R9), F18
+	FMOVS 448(R10), F18
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 912(R9), F18
+	FMOVS 896(R10), F18
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1360(R9), F18
+	FMOVS 1344(R10), F18
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x6f00e407 // movi 0
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 640(R6), F16
-	FMOVQ 656(R6), F17
-	FMOVS 20(R9), F18
+	FMOVQ 128(R7), F16
+	FMOVQ 144(R7), F17
+	FMOVS 4(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 468(R9), F18
+	FMOVS 452(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 916(R9), F18
+	FMOVS 900(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1364(R9), F18
+	FMOVS 1348(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F16
-	FMOVQ 784(R6), F17
-	FMOVS 24(R9), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 472(R9), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 920(R9), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1368(R9), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 896(R6), F16
-	FMOVQ 912(R6), F17
-	FMOVS 28(R9), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 476(R9), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 924(R9), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1372(R9), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 256(R7), F16
-	FMOVQ 384(R7), F17
-	FMOVQ 272(R7), F18
-	FMOVQ 400(R7), F19
-	FMOVS 44(R9), F20
-	FMOVS 32(R9), F21
+	FMOVQ 272(R7), F17
+	FMOVS 8(R10), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 456(R10), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 904(R10), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1352(R10), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 384(R7), F16
+	FMOVQ 400(R7), F17
+	FMOVS 12(R10), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 460(R10), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 908(R10), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1356(R10), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 0(R8), F16
+	FMOVQ 128(R8), F17
+	FMOVQ 16(R8), F18
+	FMOVQ 144(R8), F19
+	FMOVS 40(R10), F20
+	FMOVS 32(R10), F21
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e30dc00 // fmul
 	WORD $0x4f941228 // fmla [0]
@@ -2624,8 +2521,8 @@ loop2:
 	WORD $0x6e32dc21 // fmul
 	WORD $0x4f941269 // fmla [0]
 	WORD $0x4f951029 // fmla [0]
-	FMOVS 492(R9), F20
-	FMOVS 480(R9), F21
+	FMOVS 488(R10), F20
+	FMOVS 480(R10), F21
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e30dc42 // fmul
 	WORD $0x4f94122a // fmla [0]
@@ -2634,8 +2531,8 @@ loop2:
 	WORD $0x6e32dc63 // fmul
 	WORD $0x4f94126b // fmla [0]
 	WORD $0x4f95106b // fmla [0]
-	FMOVS 940(R9), F20
-	FMOVS 928(R9), F21
+	FMOVS 936(R10), F20
+	FMOVS 928(R10), F21
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e30dc84 // fmul
 	WORD $0x4f94122c // fmla [0]
@@ -2644,8 +2541,8 @@ loop2:
 	WORD $0x6e32dca5 // fmul
 	WORD $0x4f94126d // fmla [0]
 	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1388(R9), F20
-	FMOVS 1376(R9), F21
+	FMOVS 1384(R10), F20
+	FMOVS 1376(R10), F21
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e30dcc6 // fmul
 	WORD $0x4f94122e // fmla [0]
@@ -2654,10 +2551,122 @@ loop2:
 	WORD $0x6e32dce7 // fmul
 	WORD $0x4f94126f // fmla [0]
 	WORD $0x4f9510ef // fmla [0]
-	ADD $1024, R6
-	ADD $512, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F16
+	FMOVQ 528(R7), F17
+	FMOVS 16(R10), F18
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 464(R10), F18
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 912(R10), F18
+	WORD $0x6f00e404 // movi 0
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x6f00e405 // movi 0
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1360(R10), F18
+	WORD $0x6f00e406 // movi 0
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x6f00e407 // movi 0
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 640(R7), F16
+	FMOVQ 656(R7), F17
+	FMOVS 20(R10), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 468(R10), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 916(R10), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1364(R10), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F16
+	FMOVQ 784(R7), F17
+	FMOVS 24(R10), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 472(R10), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 920(R10), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1368(R10), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 896(R7), F16
+	FMOVQ 912(R7), F17
+	FMOVS 28(R10), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 476(R10), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 924(R10), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1372(R10), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 256(R8), F16
+	FMOVQ 384(R8), F17
+	FMOVQ 272(R8), F18
+	FMOVQ 400(R8), F19
+	FMOVS 44(R10), F20
+	FMOVS 32(R10), F21
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e30dc00 // fmul
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 492(R10), F20
+	FMOVS 480(R10), F21
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e30dc42 // fmul
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 940(R10), F20
+	FMOVS 928(R10), F21
+	WORD $0x4e21d884 // scvtf
+	WORD $0x6e30dc84 // fmul
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1388(R10), F20
+	FMOVS 1376(R10), F21
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x6e30dcc6 // fmul
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
+	ADD $1024, R7
+	ADD $512, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F8, 0(R0)
 	FMOVQ F9, 16(R0)
@@ -2668,9 +2677,9 @@ loop2:
 	FMOVQ F14, 3264(R0)
 	FMOVQ F15, 3280(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -2678,16 +2687,17 @@ loop2:
 TEXT ·neonCodes0x1x2(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F8
 	FMOVQ 16(R0), F9
 	FMOVQ 1088(R0), F10
@@ -2697,140 +2707,140 @@ loop1:
 	FMOVQ 3264(R0), F14
 	FMOVQ 3280(R0), F15
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F16
-	FMOVQ 16(R6), F17
-	FMOVS 0(R9), F18
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 0(R7), F16
+	FMOVQ 16(R7), F17
+	FMOVS 0(R10), F18
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 448(R9), F18
+	FMOVS 448(R10), F18
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 896(R9), F18
+	FMOVS 896(R10), F18
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1344(R9), F18
+	FMOVS 1344(R10), F18
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x6f00e407 // movi 0
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 128(R6), F16
-	FMOVQ 144(R6), F17
-	FMOVS 4(R9), F18
+	FMOVQ 128(R7), F16
+	FMOVQ 144(R7), F17
+	FMOVS 4(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 452(R9), F18
+	FMOVS 452(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 900(R9), F18
+	FMOVS 900(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1348(R9), F18
+	FMOVS 1348(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F16
-	FMOVQ 272(R6), F17
-	FMOVS 8(R9), F18
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 256(R7), F16
+	FMOVQ 272(R7), F17
+	FMOVS 8(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 456(R9), F18
+	FMOVS 456(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 904(R9), F18
+	FMOVS 904(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1352(R9), F18
+	FMOVS 1352(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 384(R6), F16
-	FMOVQ 400(R6), F17
-	FMOVS 12(R9), F18
+	FMOVQ 384(R7), F16
+	FMOVQ 400(R7), F17
+	FMOVS 12(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 460(R9), F18
+	FMOVS 460(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 908(R9), F18
+	FMOVS 908(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1356(R9), F18
+	FMOVS 1356(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F16
-	FMOVQ 528(R6), F17
-	FMOVS 16(R9), F18
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F16
+	FMOVQ 528(R7), F17
+	FMOVS 16(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 464(R9), F18
+	FMOVS 464(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 912(R9), F18
+	FMOVS 912(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1360(R9), F18
+	FMOVS 1360(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 640(R6), F16
-	FMOVQ 656(R6), F17
-	FMOVS 20(R9), F18
+	FMOVQ 640(R7), F16
+	FMOVQ 656(R7), F17
+	FMOVS 20(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 468(R9), F18
+	FMOVS 468(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 916(R9), F18
+	FMOVS 916(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1364(R9), F18
+	FMOVS 1364(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F16
-	FMOVQ 784(R6), F17
-	FMOVS 24(R9), F18
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F16
+	FMOVQ 784(R7), F17
+	FMOVS 24(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 472(R9), F18
+	FMOVS 472(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 920(R9), F18
+	FMOVS 920(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1368(R9), F18
+	FMOVS 1368(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 896(R6), F16
-	FMOVQ 912(R6), F17
-	FMOVS 28(R9), F18
+	FMOVQ 896(R7), F16
+	FMOVQ 912(R7), F17
+	FMOVS 28(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 476(R9), F18
+	FMOVS 476(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 924(R9), F18
+	FMOVS 924(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1372(R9), F18
+	FMOVS 1372(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 0(R7), F16
-	FMOVQ 128(R7), F17
-	FMOVQ 16(R7), F18
-	FMOVQ 144(R7), F19
-	FMOVS 36(R9), F20
-	FMOVS 32(R9), F21
+	FMOVQ 0(R8), F16
+	FMOVQ 128(R8), F17
+	FMOVQ 16(R8), F18
+	FMOVQ 144(R8), F19
+	FMOVS 36(R10), F20
+	FMOVS 32(R10), F21
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e30dc00 // fmul
 	WORD $0x4f941228 // fmla [0]
@@ -2839,8 +2849,8 @@ loop2:
 	WORD $0x6e32dc21 // fmul
 	WORD $0x4f941269 // fmla [0]
 	WORD $0x4f951029 // fmla [0]
-	FMOVS 484(R9), F20
-	FMOVS 480(R9), F21
+	FMOVS 484(R10), F20
+	FMOVS 480(R10), F21
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e30dc42 // fmul
 	WORD $0x4f94122a // fmla [0]
@@ -2849,8 +2859,8 @@ loop2:
 	WORD $0x6e32dc63 // fmul
 	WORD $0x4f94126b // fmla [0]
 	WORD $0x4f95106b // fmla [0]
-	FMOVS 932(R9), F20
-	FMOVS 928(R9), F21
+	FMOVS 932(R10), F20
+	FMOVS 928(R10), F21
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e30dc84 // fmul
 	WORD $0x4f94122c // fmla [0]
@@ -2859,8 +2869,8 @@ loop2:
 	WORD $0x6e32dca5 // fmul
 	WORD $0x4f94126d // fmla [0]
 	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1380(R9), F20
-	FMOVS 1376(R9), F21
+	FMOVS 1380(R10), F20
+	FMOVS 1376(R10), F21
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e30dcc6 // fmul
 	WORD $0x4f94122e // fmla [0]
@@ -2869,10 +2879,10 @@ loop2:
 	WORD $0x6e32dce7 // fmul
 	WORD $0x4f94126f // fmla [0]
 	WORD $0x4f9510ef // fmla [0]
-	ADD $1024, R6
-	ADD $256, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	ADD $1024, R7
+	ADD $256, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F8, 0(R0)
 	FMOVQ F9, 16(R0)
@@ -2883,9 +2893,9 @@ loop2:
 	FMOVQ F14, 3264(R0)
 	FMOVQ F15, 3280(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -2893,16 +2903,17 @@ loop2:
 TEXT ·neonCodes2x0x2(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F8
 	FMOVQ 16(R0), F9
 	FMOVQ 1088(R0), F10
@@ -2912,232 +2923,100 @@ loop1:
 	FMOVQ 3264(R0), F14
 	FMOVQ 3280(R0), F15
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 16(R6), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 0(R9), F18
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 448(R9), F18
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 896(R9), F18
-	WORD $0x6f00e404 // movi 0
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x6f00e405 // movi 0
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1344(R9), F18
-	WORD $0x6f00e406 // movi 0
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x6f00e407 // movi 0
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 128(R6), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 144(R6), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 4(R9), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 452(R9), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 900(R9), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1348(R9), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 272(R6), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 8(R9), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 456(R9), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 904(R9), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1352(R9), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 384(R6), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 400(R6), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 12(R9), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 460(R9), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 908(R9), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1356(R9), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 0(R7), F16
-	FMOVQ 128(R7), F17
-	FMOVQ 192(R15), F18
-	WORD $0x4e32ce11 // fmla
-	FMOVQ 16(R7), F18
-	FMOVQ 144(R7), F19
-	FMOVQ 192(R15), F20
-	WORD $0x4e34ce53 // fmla
-	FMOVS 40(R9), F20
-	FMOVS 32(R9), F21
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e30dc00 // fmul
-	WORD $0x4f941228 // fmla [0]
-	WORD $0x4f951008 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e32dc21 // fmul
-	WORD $0x4f941269 // fmla [0]
-	WORD $0x4f951029 // fmla [0]
-	FMOVS 488(R9), F20
-	FMOVS 480(R9), F21
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e30dc42 // fmul
-	WORD $0x4f94122a // fmla [0]
-	WORD $0x4f95104a // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e32dc63 // fmul
-	WORD $0x4f94126b // fmla [0]
-	WORD $0x4f95106b // fmla [0]
-	FMOVS 936(R9), F20
-	FMOVS 928(R9), F21
-	WORD $0x4e21d884 // scvtf
-	WORD $0x6e30dc84 // fmul
-	WORD $0x4f94122c // fmla [0]
-	WORD $0x4f95108c // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e32dca5 // fmul
-	WORD $0x4f94126d // fmla [0]
-	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1384(R9), F20
-	FMOVS 1376(R9), F21
-	WORD $0x4e21d8c6 // scvtf
-	WORD $0x6e30dcc6 // fmul
-	WORD $0x4f94122e // fmla [0]
-	WORD $0x4f9510ce // fmla [0]
-	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e32dce7 // fmul
-	WORD $0x4f94126f // fmla [0]
-	WORD $0x4f9510ef // fmla [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
-	FMOVQ 528(R6), F17
+	FMOVQ 16(R7), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
-	FMOVS 16(R9), F18
+	FMOVS 0(R10), F18
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 464(R9), F18
+	FMOVS 448(R10), F18
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 912(R9), F18
+	FMOVS 896(R10), F18
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1360(R9), F18
+	FMOVS 1344(R10), F18
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x6f00e407 // movi 0
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 640(R6), F16
+	FMOVQ 128(R7), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
-	FMOVQ 656(R6), F17
+	FMOVQ 144(R7), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
-	FMOVS 20(R9), F18
+	FMOVS 4(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 468(R9), F18
+	FMOVS 452(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 916(R9), F18
+	FMOVS 900(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1364(R9), F18
+	FMOVS 1348(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 784(R6), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 24(R9), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 472(R9), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 920(R9), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1368(R9), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 896(R6), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 912(R6), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 28(R9), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 476(R9), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 924(R9), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1372(R9), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
 	FMOVQ 256(R7), F16
-	FMOVQ 384(R7), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 272(R7), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 8(R10), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 456(R10), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 904(R10), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1352(R10), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 384(R7), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 400(R7), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 12(R10), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 460(R10), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 908(R10), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1356(R10), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 0(R8), F16
+	FMOVQ 128(R8), F17
 	FMOVQ 192(R15), F18
 	WORD $0x4e32ce11 // fmla
-	FMOVQ 272(R7), F18
-	FMOVQ 400(R7), F19
+	FMOVQ 16(R8), F18
+	FMOVQ 144(R8), F19
 	FMOVQ 192(R15), F20
 	WORD $0x4e34ce53 // fmla
-	FMOVS 44(R9), F20
-	FMOVS 32(R9), F21
+	FMOVS 40(R10), F20
+	FMOVS 32(R10), F21
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e30dc00 // fmul
 	WORD $0x4f941228 // fmla [0]
@@ -3146,8 +3025,8 @@ loop2:
 	WORD $0x6e32dc21 // fmul
 	WORD $0x4f941269 // fmla [0]
 	WORD $0x4f951029 // fmla [0]
-	FMOVS 492(R9), F20
-	FMOVS 480(R9), F21
+	FMOVS 488(R10), F20
+	FMOVS 480(R10), F21
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e30dc42 // fmul
 	WORD $0x4f94122a // fmla [0]
@@ -3156,8 +3035,8 @@ loop2:
 	WORD $0x6e32dc63 // fmul
 	WORD $0x4f94126b // fmla [0]
 	WORD $0x4f95106b // fmla [0]
-	FMOVS 940(R9), F20
-	FMOVS 928(R9), F21
+	FMOVS 936(R10), F20
+	FMOVS 928(R10), F21
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e30dc84 // fmul
 	WORD $0x4f94122c // fmla [0]
@@ -3166,8 +3045,8 @@ loop2:
 	WORD $0x6e32dca5 // fmul
 	WORD $0x4f94126d // fmla [0]
 	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1388(R9), F20
-	FMOVS 1376(R9), F21
+	FMOVS 1384(R10), F20
+	FMOVS 1376(R10), F21
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e30dcc6 // fmul
 	WORD $0x4f94122e // fmla [0]
@@ -3176,10 +3055,142 @@ loop2:
 	WORD $0x6e32dce7 // fmul
 	WORD $0x4f94126f // fmla [0]
 	WORD $0x4f9510ef // fmla [0]
-	ADD $1024, R6
-	ADD $512, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 528(R7), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 16(R10), F18
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 464(R10), F18
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 912(R10), F18
+	WORD $0x6f00e404 // movi 0
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x6f00e405 // movi 0
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1360(R10), F18
+	WORD $0x6f00e406 // movi 0
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x6f00e407 // movi 0
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 640(R7), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 656(R7), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 20(R10), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 468(R10), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 916(R10), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1364(R10), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 784(R7), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 24(R10), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 472(R10), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 920(R10), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1368(R10), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 896(R7), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 912(R7), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 28(R10), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 476(R10), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 924(R10), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1372(R10), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 256(R8), F16
+	FMOVQ 384(R8), F17
+	FMOVQ 192(R15), F18
+	WORD $0x4e32ce11 // fmla
+	FMOVQ 272(R8), F18
+	FMOVQ 400(R8), F19
+	FMOVQ 192(R15), F20
+	WORD $0x4e34ce53 // fmla
+	FMOVS 44(R10), F20
+	FMOVS 32(R10), F21
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e30dc00 // fmul
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 492(R10), F20
+	FMOVS 480(R10), F21
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e30dc42 // fmul
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 940(R10), F20
+	FMOVS 928(R10), F21
+	WORD $0x4e21d884 // scvtf
+	WORD $0x6e30dc84 // fmul
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1388(R10), F20
+	FMOVS 1376(R10), F21
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x6e30dcc6 // fmul
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
+	ADD $1024, R7
+	ADD $512, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F8, 0(R0)
 	FMOVQ F9, 16(R0)
@@ -3190,9 +3201,9 @@ loop2:
 	FMOVQ F14, 3264(R0)
 	FMOVQ F15, 3280(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -3200,16 +3211,17 @@ loop2:
 TEXT ·neonCodes2x1x2(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F8
 	FMOVQ 16(R0), F9
 	FMOVQ 1088(R0), F10
@@ -3219,176 +3231,176 @@ loop1:
 	FMOVQ 3264(R0), F14
 	FMOVQ 3280(R0), F15
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F16
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 0(R7), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
-	FMOVQ 16(R6), F17
+	FMOVQ 16(R7), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
-	FMOVS 0(R9), F18
+	FMOVS 0(R10), F18
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 448(R9), F18
+	FMOVS 448(R10), F18
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 896(R9), F18
+	FMOVS 896(R10), F18
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1344(R9), F18
+	FMOVS 1344(R10), F18
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x6f00e407 // movi 0
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 128(R6), F16
+	FMOVQ 128(R7), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
-	FMOVQ 144(R6), F17
+	FMOVQ 144(R7), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
-	FMOVS 4(R9), F18
+	FMOVS 4(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 452(R9), F18
+	FMOVS 452(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 900(R9), F18
+	FMOVS 900(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1348(R9), F18
+	FMOVS 1348(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F16
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 256(R7), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
-	FMOVQ 272(R6), F17
+	FMOVQ 272(R7), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
-	FMOVS 8(R9), F18
+	FMOVS 8(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 456(R9), F18
+	FMOVS 456(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 904(R9), F18
+	FMOVS 904(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1352(R9), F18
+	FMOVS 1352(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 384(R6), F16
+	FMOVQ 384(R7), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
-	FMOVQ 400(R6), F17
+	FMOVQ 400(R7), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
-	FMOVS 12(R9), F18
+	FMOVS 12(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 460(R9), F18
+	FMOVS 460(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 908(R9), F18
+	FMOVS 908(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1356(R9), F18
+	FMOVS 1356(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F16
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
-	FMOVQ 528(R6), F17
+	FMOVQ 528(R7), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
-	FMOVS 16(R9), F18
+	FMOVS 16(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 464(R9), F18
+	FMOVS 464(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 912(R9), F18
+	FMOVS 912(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1360(R9), F18
+	FMOVS 1360(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 640(R6), F16
+	FMOVQ 640(R7), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
-	FMOVQ 656(R6), F17
+	FMOVQ 656(R7), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
-	FMOVS 20(R9), F18
+	FMOVS 20(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 468(R9), F18
+	FMOVS 468(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 916(R9), F18
+	FMOVS 916(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1364(R9), F18
+	FMOVS 1364(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F16
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
-	FMOVQ 784(R6), F17
+	FMOVQ 784(R7), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
-	FMOVS 24(R9), F18
+	FMOVS 24(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 472(R9), F18
+	FMOVS 472(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 920(R9), F18
+	FMOVS 920(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1368(R9), F18
+	FMOVS 1368(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 896(R6), F16
+	FMOVQ 896(R7), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
-	FMOVQ 912(R6), F17
+	FMOVQ 912(R7), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
-	FMOVS 28(R9), F18
+	FMOVS 28(R10), F18
 	WORD $0x4f92e200 // sdot [0]
 	WORD $0x4f92e221 // sdot [0]
-	FMOVS 476(R9), F18
+	FMOVS 476(R10), F18
 	WORD $0x4f92e202 // sdot [0]
 	WORD $0x4f92e223 // sdot [0]
-	FMOVS 924(R9), F18
+	FMOVS 924(R10), F18
 	WORD $0x4f92e204 // sdot [0]
 	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1372(R9), F18
+	FMOVS 1372(R10), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 0(R7), F16
-	FMOVQ 128(R7), F17
+	FMOVQ 0(R8), F16
+	FMOVQ 128(R8), F17
 	FMOVQ 192(R15), F18
 	WORD $0x4e32ce11 // fmla
-	FMOVQ 16(R7), F18
-	FMOVQ 144(R7), F19
+	FMOVQ 16(R8), F18
+	FMOVQ 144(R8), F19
 	FMOVQ 192(R15), F20
 	WORD $0x4e34ce53 // fmla
-	FMOVS 36(R9), F20
-	FMOVS 32(R9), F21
+	FMOVS 36(R10), F20
+	FMOVS 32(R10), F21
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e30dc00 // fmul
 	WORD $0x4f941228 // fmla [0]
@@ -3397,8 +3409,8 @@ loop2:
 	WORD $0x6e32dc21 // fmul
 	WORD $0x4f941269 // fmla [0]
 	WORD $0x4f951029 // fmla [0]
-	FMOVS 484(R9), F20
-	FMOVS 480(R9), F21
+	FMOVS 484(R10), F20
+	FMOVS 480(R10), F21
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e30dc42 // fmul
 	WORD $0x4f94122a // fmla [0]
@@ -3407,8 +3419,8 @@ loop2:
 	WORD $0x6e32dc63 // fmul
 	WORD $0x4f94126b // fmla [0]
 	WORD $0x4f95106b // fmla [0]
-	FMOVS 932(R9), F20
-	FMOVS 928(R9), F21
+	FMOVS 932(R10), F20
+	FMOVS 928(R10), F21
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e30dc84 // fmul
 	WORD $0x4f94122c // fmla [0]
@@ -3417,8 +3429,8 @@ loop2:
 	WORD $0x6e32dca5 // fmul
 	WORD $0x4f94126d // fmla [0]
 	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1380(R9), F20
-	FMOVS 1376(R9), F21
+	FMOVS 1380(R10), F20
+	FMOVS 1376(R10), F21
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e30dcc6 // fmul
 	WORD $0x4f94122e // fmla [0]
@@ -3427,10 +3439,10 @@ loop2:
 	WORD $0x6e32dce7 // fmul
 	WORD $0x4f94126f // fmla [0]
 	WORD $0x4f9510ef // fmla [0]
-	ADD $1024, R6
-	ADD $256, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	ADD $1024, R7
+	ADD $256, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F8, 0(R0)
 	FMOVQ F9, 16(R0)
@@ -3441,9 +3453,9 @@ loop2:
 	FMOVQ F14, 3264(R0)
 	FMOVQ F15, 3280(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -3451,99 +3463,100 @@ loop2:
 TEXT ·neonCentred0(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F4
 	FMOVQ 16(R0), F5
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F6
-	FMOVQ 16(R6), F7
-	FMOVS 48(R9), F0
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 0(R7), F6
+	FMOVQ 16(R7), F7
+	FMOVS 48(R10), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 0(R9), F8
+	FMOVS 0(R10), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 128(R6), F6
-	FMOVQ 144(R6), F7
-	FMOVS 4(R9), F8
+	FMOVQ 128(R7), F6
+	FMOVQ 144(R7), F7
+	FMOVS 4(R10), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F6
-	FMOVQ 272(R6), F7
-	FMOVS 8(R9), F8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 256(R7), F6
+	FMOVQ 272(R7), F7
+	FMOVS 8(R10), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 384(R6), F6
-	FMOVQ 400(R6), F7
-	FMOVS 12(R9), F8
+	FMOVQ 384(R7), F6
+	FMOVQ 400(R7), F7
+	FMOVS 12(R10), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 0(R7), F6
-	FMOVQ 16(R7), F8
+	FMOVQ 0(R8), F6
+	FMOVQ 16(R8), F8
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e26dc02 // fmul
 	WORD $0x4e21d821 // scvtf
 	WORD $0x6e28dc23 // fmul
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F6
-	FMOVQ 528(R6), F7
-	FMOVS 52(R9), F0
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F6
+	FMOVQ 528(R7), F7
+	FMOVS 52(R10), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 16(R9), F8
+	FMOVS 16(R10), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 640(R6), F6
-	FMOVQ 656(R6), F7
-	FMOVS 20(R9), F8
+	FMOVQ 640(R7), F6
+	FMOVQ 656(R7), F7
+	FMOVS 20(R10), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F6
-	FMOVQ 784(R6), F7
-	FMOVS 24(R9), F8
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F6
+	FMOVQ 784(R7), F7
+	FMOVS 24(R10), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 896(R6), F6
-	FMOVQ 912(R6), F7
-	FMOVS 28(R9), F8
+	FMOVQ 896(R7), F6
+	FMOVQ 912(R7), F7
+	FMOVS 28(R10), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 256(R7), F6
-	FMOVQ 272(R7), F8
-	FMOVS 32(R9), F11
+	FMOVQ 256(R8), F6
+	FMOVQ 272(R8), F8
+	FMOVS 32(R10), F11
 	WORD $0x4e21d800 // scvtf
 	WORD $0x4e26cc02 // fmla
 	WORD $0x4f8b1044 // fmla [0]
 	WORD $0x4e21d821 // scvtf
 	WORD $0x4e28cc23 // fmla
 	WORD $0x4f8b1065 // fmla [0]
-	ADD $1024, R6
-	ADD $512, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	ADD $1024, R7
+	ADD $512, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -3551,65 +3564,66 @@ loop2:
 TEXT ·neonCentred1(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F8
 	FMOVQ 16(R0), F9
 	FMOVQ 1088(R0), F10
 	FMOVQ 1104(R0), F11
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F12
-	FMOVQ 16(R6), F13
-	FMOVS 48(R9), F0
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 0(R7), F12
+	FMOVQ 16(R7), F13
+	FMOVS 48(R10), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 0(R9), F14
+	FMOVS 0(R10), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 496(R9), F2
+	FMOVS 496(R10), F2
 	WORD $0x4e040442 // dup
 	WORD $0x4ea21c43 // orr
-	FMOVS 448(R9), F14
+	FMOVS 448(R10), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 128(R6), F12
-	FMOVQ 144(R6), F13
-	FMOVS 4(R9), F14
+	FMOVQ 128(R7), F12
+	FMOVQ 144(R7), F13
+	FMOVS 4(R10), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 452(R9), F14
+	FMOVS 452(R10), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F12
-	FMOVQ 272(R6), F13
-	FMOVS 8(R9), F14
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 256(R7), F12
+	FMOVQ 272(R7), F13
+	FMOVS 8(R10), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 456(R9), F14
+	FMOVS 456(R10), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 384(R6), F12
-	FMOVQ 400(R6), F13
-	FMOVS 12(R9), F14
+	FMOVQ 384(R7), F12
+	FMOVQ 400(R7), F13
+	FMOVS 12(R10), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 460(R9), F14
+	FMOVS 460(R10), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 0(R7), F12
-	FMOVQ 16(R7), F14
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F14
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e2cdc04 // fmul
 	WORD $0x4e21d821 // scvtf
@@ -3618,77 +3632,77 @@ loop2:
 	WORD $0x6e2cdc46 // fmul
 	WORD $0x4e21d863 // scvtf
 	WORD $0x6e2edc67 // fmul
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F12
-	FMOVQ 528(R6), F13
-	FMOVS 52(R9), F0
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F12
+	FMOVQ 528(R7), F13
+	FMOVS 52(R10), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 16(R9), F14
+	FMOVS 16(R10), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 500(R9), F2
+	FMOVS 500(R10), F2
 	WORD $0x4e040442 // dup
 	WORD $0x4ea21c43 // orr
-	FMOVS 464(R9), F14
+	FMOVS 464(R10), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 640(R6), F12
-	FMOVQ 656(R6), F13
-	FMOVS 20(R9), F14
+	FMOVQ 640(R7), F12
+	FMOVQ 656(R7), F13
+	FMOVS 20(R10), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 468(R9), F14
+	FMOVS 468(R10), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F12
-	FMOVQ 784(R6), F13
-	FMOVS 24(R9), F14
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F12
+	FMOVQ 784(R7), F13
+	FMOVS 24(R10), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 472(R9), F14
+	FMOVS 472(R10), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 896(R6), F12
-	FMOVQ 912(R6), F13
-	FMOVS 28(R9), F14
+	FMOVQ 896(R7), F12
+	FMOVQ 912(R7), F13
+	FMOVS 28(R10), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 476(R9), F14
+	FMOVS 476(R10), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 256(R7), F12
-	FMOVQ 272(R7), F14
-	FMOVS 32(R9), F17
+	FMOVQ 256(R8), F12
+	FMOVQ 272(R8), F14
+	FMOVS 32(R10), F17
 	WORD $0x4e21d800 // scvtf
 	WORD $0x4e2ccc04 // fmla
 	WORD $0x4f911088 // fmla [0]
 	WORD $0x4e21d821 // scvtf
 	WORD $0x4e2ecc25 // fmla
 	WORD $0x4f9110a9 // fmla [0]
-	FMOVS 480(R9), F17
+	FMOVS 480(R10), F17
 	WORD $0x4e21d842 // scvtf
 	WORD $0x4e2ccc46 // fmla
 	WORD $0x4f9110ca // fmla [0]
 	WORD $0x4e21d863 // scvtf
 	WORD $0x4e2ecc67 // fmla
 	WORD $0x4f9110eb // fmla [0]
-	ADD $1024, R6
-	ADD $512, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	ADD $1024, R7
+	ADD $512, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F8, 0(R0)
 	FMOVQ F9, 16(R0)
 	FMOVQ F10, 1088(R0)
 	FMOVQ F11, 1104(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -3696,16 +3710,17 @@ loop2:
 TEXT ·neonCentred2(SB), NOSPLIT, $0-128
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
-	MOVD codes_base+24(FP), R1
-	MOVD affine_base+48(FP), R2
-	MOVD ahead_base+96(FP), R3
-	MOVD pace+120(FP), R4
-	MOVD $4, R5
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD $4, R6
 loop1:
-	MOVD R1, R6
 	MOVD R2, R7
-	MOVD codes_len+32(FP), R8
-	MOVD in_base+72(FP), R9
+	MOVD R3, R8
+	MOVD codes_len+32(FP), R9
+	MOVD R1, R10
 	FMOVQ 0(R0), F16
 	FMOVQ 16(R0), F17
 	FMOVQ 1088(R0), F18
@@ -3715,80 +3730,80 @@ loop1:
 	FMOVQ 3264(R0), F22
 	FMOVQ 3280(R0), F23
 loop2:
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 0(R6), F24
-	FMOVQ 16(R6), F25
-	FMOVS 48(R9), F0
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 0(R7), F24
+	FMOVQ 16(R7), F25
+	FMOVS 48(R10), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 0(R9), F26
+	FMOVS 0(R10), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 496(R9), F2
+	FMOVS 496(R10), F2
 	WORD $0x4e040442 // dup
 	WORD $0x4ea21c43 // orr
-	FMOVS 448(R9), F26
+	FMOVS 448(R10), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 944(R9), F4
+	FMOVS 944(R10), F4
 	WORD $0x4e040484 // dup
 	WORD $0x4ea41c85 // orr
-	FMOVS 896(R9), F26
+	FMOVS 896(R10), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1392(R9), F6
+	FMOVS 1392(R10), F6
 	WORD $0x4e0404c6 // dup
 	WORD $0x4ea61cc7 // orr
-	FMOVS 1344(R9), F26
+	FMOVS 1344(R10), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 128(R6), F24
-	FMOVQ 144(R6), F25
-	FMOVS 4(R9), F26
+	FMOVQ 128(R7), F24
+	FMOVQ 144(R7), F25
+	FMOVS 4(R10), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 452(R9), F26
+	FMOVS 452(R10), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 900(R9), F26
+	FMOVS 900(R10), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1348(R9), F26
+	FMOVS 1348(R10), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 256(R6), F24
-	FMOVQ 272(R6), F25
-	FMOVS 8(R9), F26
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 256(R7), F24
+	FMOVQ 272(R7), F25
+	FMOVS 8(R10), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 456(R9), F26
+	FMOVS 456(R10), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 904(R9), F26
+	FMOVS 904(R10), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1352(R9), F26
+	FMOVS 1352(R10), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 384(R6), F24
-	FMOVQ 400(R6), F25
-	FMOVS 12(R9), F26
+	FMOVQ 384(R7), F24
+	FMOVQ 400(R7), F25
+	FMOVS 12(R10), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 460(R9), F26
+	FMOVS 460(R10), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 908(R9), F26
+	FMOVS 908(R10), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1356(R9), F26
+	FMOVS 1356(R10), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 0(R7), F24
-	FMOVQ 16(R7), F26
+	FMOVQ 0(R8), F24
+	FMOVQ 16(R8), F26
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e38dc08 // fmul
 	WORD $0x4e21d821 // scvtf
@@ -3805,112 +3820,112 @@ loop2:
 	WORD $0x6e38dcce // fmul
 	WORD $0x4e21d8e7 // scvtf
 	WORD $0x6e3adcef // fmul
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 512(R6), F24
-	FMOVQ 528(R6), F25
-	FMOVS 52(R9), F0
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 512(R7), F24
+	FMOVQ 528(R7), F25
+	FMOVS 52(R10), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 16(R9), F26
+	FMOVS 16(R10), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 500(R9), F2
+	FMOVS 500(R10), F2
 	WORD $0x4e040442 // dup
 	WORD $0x4ea21c43 // orr
-	FMOVS 464(R9), F26
+	FMOVS 464(R10), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 948(R9), F4
+	FMOVS 948(R10), F4
 	WORD $0x4e040484 // dup
 	WORD $0x4ea41c85 // orr
-	FMOVS 912(R9), F26
+	FMOVS 912(R10), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1396(R9), F6
+	FMOVS 1396(R10), F6
 	WORD $0x4e0404c6 // dup
 	WORD $0x4ea61cc7 // orr
-	FMOVS 1360(R9), F26
+	FMOVS 1360(R10), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 640(R6), F24
-	FMOVQ 656(R6), F25
-	FMOVS 20(R9), F26
+	FMOVQ 640(R7), F24
+	FMOVQ 656(R7), F25
+	FMOVS 20(R10), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 468(R9), F26
+	FMOVS 468(R10), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 916(R9), F26
+	FMOVS 916(R10), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1364(R9), F26
+	FMOVS 1364(R10), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	PRFM 3072(R3), PLDL1KEEP
-	ADD R4, R3
-	FMOVQ 768(R6), F24
-	FMOVQ 784(R6), F25
-	FMOVS 24(R9), F26
+	PRFM 3072(R4), PLDL1KEEP
+	ADD R5, R4
+	FMOVQ 768(R7), F24
+	FMOVQ 784(R7), F25
+	FMOVS 24(R10), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 472(R9), F26
+	FMOVS 472(R10), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 920(R9), F26
+	FMOVS 920(R10), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1368(R9), F26
+	FMOVS 1368(R10), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 896(R6), F24
-	FMOVQ 912(R6), F25
-	FMOVS 28(R9), F26
+	FMOVQ 896(R7), F24
+	FMOVQ 912(R7), F25
+	FMOVS 28(R10), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 476(R9), F26
+	FMOVS 476(R10), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 924(R9), F26
+	FMOVS 924(R10), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1372(R9), F26
+	FMOVS 1372(R10), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 256(R7), F24
-	FMOVQ 272(R7), F26
-	FMOVS 32(R9), F29
+	FMOVQ 256(R8), F24
+	FMOVQ 272(R8), F26
+	FMOVS 32(R10), F29
 	WORD $0x4e21d800 // scvtf
 	WORD $0x4e38cc08 // fmla
 	WORD $0x4f9d1110 // fmla [0]
 	WORD $0x4e21d821 // scvtf
 	WORD $0x4e3acc29 // fmla
 	WORD $0x4f9d1131 // fmla [0]
-	FMOVS 480(R9), F29
+	FMOVS 480(R10), F29
 	WORD $0x4e21d842 // scvtf
 	WORD $0x4e38cc4a // fmla
 	WORD $0x4f9d1152 // fmla [0]
 	WORD $0x4e21d863 // scvtf
 	WORD $0x4e3acc6b // fmla
 	WORD $0x4f9d1173 // fmla [0]
-	FMOVS 928(R9), F29
+	FMOVS 928(R10), F29
 	WORD $0x4e21d884 // scvtf
 	WORD $0x4e38cc8c // fmla
 	WORD $0x4f9d1194 // fmla [0]
 	WORD $0x4e21d8a5 // scvtf
 	WORD $0x4e3accad // fmla
 	WORD $0x4f9d11b5 // fmla [0]
-	FMOVS 1376(R9), F29
+	FMOVS 1376(R10), F29
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x4e38ccce // fmla
 	WORD $0x4f9d11d6 // fmla [0]
 	WORD $0x4e21d8e7 // scvtf
 	WORD $0x4e3accef // fmla
 	WORD $0x4f9d11f7 // fmla [0]
-	ADD $1024, R6
-	ADD $512, R7
-	ADD $56, R9
-	SUBS $1024, R8
+	ADD $1024, R7
+	ADD $512, R8
+	ADD $56, R10
+	SUBS $1024, R9
 	BGT loop2
 	FMOVQ F16, 0(R0)
 	FMOVQ F17, 16(R0)
@@ -3921,175 +3936,181 @@ loop2:
 	FMOVQ F22, 3264(R0)
 	FMOVQ F23, 3280(R0)
 	ADD $32, R0
-	ADD $32, R1
 	ADD $32, R2
-	SUBS $1, R5
+	ADD $32, R3
+	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonDirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
-TEXT ·neonDirectIQ4XSx0(SB), NOSPLIT, $0-124
+// func neonDirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectIQ4XSx0(SB), NOSPLIT, $0-140
 	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
-	MOVD table_base+72(FP), R1
-	FMOVQ 0(R1), F0
+	MOVD table_base+72(FP), R0
+	FMOVQ 0(R0), F0
 	FMOVQ 32(R15), F1
-	MOVD scales_base+24(FP), R2
-	MOVD scales_base+24(FP), R3
-	MOVD codes_base+48(FP), R4
-	MOVD scales_base+24(FP), R5
-	MOVD $4, R6
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
 loop1:
-	MOVD R3, R7
-	MOVD R4, R8
-	FMOVD 0(R2), F2
-	WORD $0x0e217842 // fcvtl
-	FMOVD 8(R2), F3
-	WORD $0x0e217863 // fcvtl
-	MOVD in_len+104(FP), R9
-	MOVD in_base+96(FP), R10
-	FMOVQ 0(R0), F6
-	FMOVQ 16(R0), F7
+	MOVD $4, R7
 loop2:
-	PRFM 6144(R5), PLDL1KEEP
-	FMOVQ 0(R8), F8
+	MOVD R5, R8
+	MOVD R1, R9
+	FMOVD 0(R0), F2
+	WORD $0x0e217842 // fcvtl
+	FMOVD 8(R0), F3
+	WORD $0x0e217863 // fcvtl
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F6
+	FMOVQ 16(R2), F7
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F8
 	WORD $0x4e211d08 // and
 	WORD $0x4e080008 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	PRFM 6208(R5), PLDL1KEEP
-	FMOVQ 16(R8), F9
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 16(R9), F9
 	WORD $0x4e211d29 // and
 	WORD $0x4e090009 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 0(R10), F10
+	FMOVS 0(R11), F10
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f8ae125 // sdot [0]
-	PRFM 6272(R5), PLDL1KEEP
-	FMOVQ 0(R8), F8
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
+	FMOVQ 0(R9), F8
 	WORD $0x6f3c0508 // ushr
 	WORD $0x4e211d08 // and
 	WORD $0x4e080008 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 16(R8), F9
+	FMOVQ 16(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e211d29 // and
 	WORD $0x4e090009 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 4(R10), F10
+	FMOVS 4(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 128(R8), F8
+	FMOVQ 128(R9), F8
 	WORD $0x4e211d08 // and
 	WORD $0x4e080008 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 144(R8), F9
+	FMOVQ 144(R9), F9
 	WORD $0x4e211d29 // and
 	WORD $0x4e090009 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 8(R10), F10
+	FMOVS 8(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 128(R8), F8
+	FMOVQ 128(R9), F8
 	WORD $0x6f3c0508 // ushr
 	WORD $0x4e211d08 // and
 	WORD $0x4e080008 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 144(R8), F9
+	FMOVQ 144(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e211d29 // and
 	WORD $0x4e090009 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 12(R10), F10
+	FMOVS 12(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 256(R8), F8
+	FMOVQ 256(R9), F8
 	WORD $0x4e211d08 // and
 	WORD $0x4e080008 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 272(R8), F9
+	FMOVQ 272(R9), F9
 	WORD $0x4e211d29 // and
 	WORD $0x4e090009 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 16(R10), F10
+	FMOVS 16(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 256(R8), F8
+	FMOVQ 256(R9), F8
 	WORD $0x6f3c0508 // ushr
 	WORD $0x4e211d08 // and
 	WORD $0x4e080008 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 272(R8), F9
+	FMOVQ 272(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e211d29 // and
 	WORD $0x4e090009 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 20(R10), F10
+	FMOVS 20(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 384(R8), F8
+	FMOVQ 384(R9), F8
 	WORD $0x4e211d08 // and
 	WORD $0x4e080008 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 400(R8), F9
+	FMOVQ 400(R9), F9
 	WORD $0x4e211d29 // and
 	WORD $0x4e090009 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 24(R10), F10
+	FMOVS 24(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 384(R8), F8
+	FMOVQ 384(R9), F8
 	WORD $0x6f3c0508 // ushr
 	WORD $0x4e211d08 // and
 	WORD $0x4e080008 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 400(R8), F9
+	FMOVQ 400(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e211d29 // and
 	WORD $0x4e090009 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 28(R10), F10
+	FMOVS 28(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVS 64(R7), F8
+	FMOVS 64(R8), F8
 	WORD $0x0f08a508 // sxtl 8h
 	WORD $0x0f10a508 // sxtl 4s
 	WORD $0x4e21d908 // scvtf
 	WORD $0x6e22dd08 // fmul
-	FMOVS minusZero+120(FP), F10
+	FMOVS minusZero+136(FP), F10
 	WORD $0x4e04054a // dup
 	WORD $0x6e2add09 // fmul
 	FMOVQ 192(R15), F10
 	WORD $0x4e2acd09 // fmla
-	FMOVS 68(R7), F10
+	FMOVS 68(R8), F10
 	WORD $0x0f08a54a // sxtl 8h
 	WORD $0x0f10a54a // sxtl 4s
 	WORD $0x4e21d94a // scvtf
 	WORD $0x6e23dd4a // fmul
-	FMOVS minusZero+120(FP), F12
+	FMOVS minusZero+136(FP), F12
 	WORD $0x4e04058c // dup
 	WORD $0x6e2cdd4b // fmul
 	FMOVQ 192(R15), F12
 	WORD $0x4e2ccd4b // fmla
-	FMOVS 36(R10), F12
-	FMOVS 32(R10), F13
+	FMOVS 36(R11), F12
+	FMOVS 32(R11), F13
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e28dc84 // fmul
 	WORD $0x4f8c1126 // fmla [0]
@@ -4098,94 +4119,107 @@ loop2:
 	WORD $0x6e2adca5 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d10a7 // fmla [0]
-	ADD $138, R5
-	ADD $512, R8
-	ADD $32, R7
-	ADD $56, R10
-	SUBS $1, R9
+	ADD $138, R4
+	ADD $512, R9
+	ADD $32, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F6, 0(R2)
+	FMOVQ F7, 16(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $8, R5
+	ADD $32, R1
+	SUBS $1, R7
 	BGT loop2
-	FMOVQ F6, 0(R0)
-	FMOVQ F7, 16(R0)
-	ADD $32, R0
-	ADD $16, R2
-	ADD $8, R3
-	ADD $32, R4
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $4352, R0
+	ADD $4384, R5
+	ADD $4288, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonDirectQ2Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
-TEXT ·neonDirectQ2Kx0(SB), NOSPLIT, $0-124
+// func neonDirectQ2Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectQ2Kx0(SB), NOSPLIT, $0-140
 	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
 	FMOVQ 0(R15), F0
-	MOVD scales_base+24(FP), R1
-	MOVD scales_base+24(FP), R2
-	MOVD codes_base+48(FP), R3
-	MOVD scales_base+24(FP), R4
-	MOVD $4, R5
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
 loop1:
-	MOVD R2, R6
-	MOVD R3, R7
-	FMOVD 0(R1), F1
-	WORD $0x0e217821 // fcvtl
-	FMOVD 64(R1), F2
-	WORD $0x0e217842 // fcvtl
-	FMOVD 8(R1), F3
-	WORD $0x0e217863 // fcvtl
-	FMOVD 72(R1), F4
-	WORD $0x0e217884 // fcvtl
-	MOVD in_len+104(FP), R8
-	MOVD in_base+96(FP), R9
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
+	MOVD $4, R7
 loop2:
-	PRFM 6144(R4), PLDL1KEEP
-	FMOVQ 0(R7), F9
+	MOVD R5, R8
+	MOVD R1, R9
+	FMOVD 0(R0), F1
+	WORD $0x0e217821 // fcvtl
+	FMOVD 64(R0), F2
+	WORD $0x0e217842 // fcvtl
+	FMOVD 8(R0), F3
+	WORD $0x0e217863 // fcvtl
+	FMOVD 72(R0), F4
+	WORD $0x0e217884 // fcvtl
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F7
+	FMOVQ 16(R2), F8
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F9
 	WORD $0x4e201d29 // and
-	PRFM 6208(R4), PLDL1KEEP
-	FMOVQ 16(R7), F10
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 16(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVS 0(R9), F11
+	FMOVS 0(R11), F11
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 0(R7), F9
+	FMOVQ 0(R9), F9
 	WORD $0x6f3e0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 16(R7), F10
+	FMOVQ 16(R9), F10
 	WORD $0x6f3e054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVS 4(R9), F11
+	FMOVS 4(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 0(R7), F9
+	FMOVQ 0(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 16(R7), F10
+	FMOVQ 16(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVS 8(R9), F11
+	FMOVS 8(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 0(R7), F9
+	FMOVQ 0(R9), F9
 	WORD $0x6f3a0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 16(R7), F10
+	FMOVQ 16(R9), F10
 	WORD $0x6f3a054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVS 12(R9), F11
+	FMOVS 12(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVS 128(R6), F9
+	FMOVS 128(R8), F9
 	WORD $0x0f08a529 // sxtl 8h
 	WORD $0x0f10a529 // sxtl 4s
 	FMOVQ 160(R15), F11
 	WORD $0x4e2b1d29 // and
 	WORD $0x4e21d929 // scvtf
 	WORD $0x6e21dd29 // fmul
-	FMOVS 128(R6), F10
+	FMOVS 128(R8), F10
 	WORD $0x0f08a54a // sxtl 8h
 	WORD $0x0f10a54a // sxtl 4s
 	WORD $0x6f3c054a // ushr
@@ -4193,17 +4227,17 @@ loop2:
 	WORD $0x4e2b1d4a // and
 	WORD $0x4e21d94a // scvtf
 	WORD $0x6e22dd4a // fmul
-	FMOVS minusZero+120(FP), F11
+	FMOVS minusZero+136(FP), F11
 	WORD $0x4e04056b // dup
 	WORD $0x4e2bcd2a // fmla
-	FMOVS 132(R6), F11
+	FMOVS 132(R8), F11
 	WORD $0x0f08a56b // sxtl 8h
 	WORD $0x0f10a56b // sxtl 4s
 	FMOVQ 160(R15), F13
 	WORD $0x4e2d1d6b // and
 	WORD $0x4e21d96b // scvtf
 	WORD $0x6e23dd6b // fmul
-	FMOVS 132(R6), F12
+	FMOVS 132(R8), F12
 	WORD $0x0f08a58c // sxtl 8h
 	WORD $0x0f10a58c // sxtl 4s
 	WORD $0x6f3c058c // ushr
@@ -4211,11 +4245,11 @@ loop2:
 	WORD $0x4e2d1d8c // and
 	WORD $0x4e21d98c // scvtf
 	WORD $0x6e24dd8c // fmul
-	FMOVS minusZero+120(FP), F13
+	FMOVS minusZero+136(FP), F13
 	WORD $0x4e0405ad // dup
 	WORD $0x4e2dcd6c // fmla
-	FMOVS 40(R9), F13
-	FMOVS 32(R9), F14
+	FMOVS 40(R11), F13
+	FMOVS 32(R11), F14
 	WORD $0x4e21d8a5 // scvtf
 	WORD $0x6e29dca5 // fmul
 	WORD $0x4f8d1147 // fmla [0]
@@ -4224,50 +4258,50 @@ loop2:
 	WORD $0x6e2bdcc6 // fmul
 	WORD $0x4f8d1188 // fmla [0]
 	WORD $0x4f8e10c8 // fmla [0]
-	FMOVQ 128(R7), F9
+	FMOVQ 128(R9), F9
 	WORD $0x4e201d29 // and
-	FMOVQ 144(R7), F10
+	FMOVQ 144(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVS 16(R9), F11
+	FMOVS 16(R11), F11
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 128(R7), F9
+	FMOVQ 128(R9), F9
 	WORD $0x6f3e0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 144(R7), F10
+	FMOVQ 144(R9), F10
 	WORD $0x6f3e054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVS 20(R9), F11
+	FMOVS 20(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 128(R7), F9
+	FMOVQ 128(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 144(R7), F10
+	FMOVQ 144(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVS 24(R9), F11
+	FMOVS 24(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 128(R7), F9
+	FMOVQ 128(R9), F9
 	WORD $0x6f3a0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 144(R7), F10
+	FMOVQ 144(R9), F10
 	WORD $0x6f3a054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVS 28(R9), F11
+	FMOVS 28(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVS 160(R6), F9
+	FMOVS 160(R8), F9
 	WORD $0x0f08a529 // sxtl 8h
 	WORD $0x0f10a529 // sxtl 4s
 	FMOVQ 160(R15), F11
 	WORD $0x4e2b1d29 // and
 	WORD $0x4e21d929 // scvtf
 	WORD $0x6e21dd29 // fmul
-	FMOVS 160(R6), F10
+	FMOVS 160(R8), F10
 	WORD $0x0f08a54a // sxtl 8h
 	WORD $0x0f10a54a // sxtl 4s
 	WORD $0x6f3c054a // ushr
@@ -4275,17 +4309,17 @@ loop2:
 	WORD $0x4e2b1d4a // and
 	WORD $0x4e21d94a // scvtf
 	WORD $0x6e22dd4a // fmul
-	FMOVS minusZero+120(FP), F11
+	FMOVS minusZero+136(FP), F11
 	WORD $0x4e04056b // dup
 	WORD $0x4e2bcd2a // fmla
-	FMOVS 164(R6), F11
+	FMOVS 164(R8), F11
 	WORD $0x0f08a56b // sxtl 8h
 	WORD $0x0f10a56b // sxtl 4s
 	FMOVQ 160(R15), F13
 	WORD $0x4e2d1d6b // and
 	WORD $0x4e21d96b // scvtf
 	WORD $0x6e23dd6b // fmul
-	FMOVS 164(R6), F12
+	FMOVS 164(R8), F12
 	WORD $0x0f08a58c // sxtl 8h
 	WORD $0x0f10a58c // sxtl 4s
 	WORD $0x6f3c058c // ushr
@@ -4293,11 +4327,11 @@ loop2:
 	WORD $0x4e2d1d8c // and
 	WORD $0x4e21d98c // scvtf
 	WORD $0x6e24dd8c // fmul
-	FMOVS minusZero+120(FP), F13
+	FMOVS minusZero+136(FP), F13
 	WORD $0x4e0405ad // dup
 	WORD $0x4e2dcd6c // fmla
-	FMOVS 44(R9), F13
-	FMOVS 32(R9), F14
+	FMOVS 44(R11), F13
+	FMOVS 32(R11), F14
 	WORD $0x4e21d8a5 // scvtf
 	WORD $0x6e29dca5 // fmul
 	WORD $0x4f8d1147 // fmla [0]
@@ -4307,130 +4341,143 @@ loop2:
 	WORD $0x4f8d1188 // fmla [0]
 	WORD $0x4f8e10c8 // fmla [0]
 	ADD $84, R4
-	ADD $256, R7
-	ADD $64, R6
-	ADD $56, R9
-	SUBS $1, R8
+	ADD $256, R9
+	ADD $64, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F7, 0(R2)
+	FMOVQ F8, 16(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $8, R5
+	ADD $32, R1
+	SUBS $1, R7
 	BGT loop2
-	FMOVQ F7, 0(R0)
-	FMOVQ F8, 16(R0)
-	ADD $32, R0
-	ADD $16, R1
-	ADD $8, R2
-	ADD $32, R3
-	SUBS $1, R5
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $2624, R0
+	ADD $2656, R5
+	ADD $2560, R1
+	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonDirectQ3Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
-TEXT ·neonDirectQ3Kx0(SB), NOSPLIT, $0-124
+// func neonDirectQ3Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectQ3Kx0(SB), NOSPLIT, $0-140
 	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
 	FMOVQ 0(R15), F0
 	FMOVQ 16(R15), F1
-	MOVD scales_base+24(FP), R1
-	MOVD scales_base+24(FP), R2
-	MOVD codes_base+48(FP), R3
-	MOVD scales_base+24(FP), R4
-	MOVD $4, R5
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
 loop1:
-	MOVD R2, R6
-	MOVD R3, R7
-	FMOVD 0(R1), F2
-	WORD $0x0e217842 // fcvtl
-	FMOVD 8(R1), F3
-	WORD $0x0e217863 // fcvtl
-	MOVD in_len+104(FP), R8
-	MOVD in_base+96(FP), R9
-	FMOVQ 0(R0), F6
-	FMOVQ 16(R0), F7
+	MOVD $4, R7
 loop2:
-	PRFM 6144(R4), PLDL1KEEP
-	FMOVQ 0(R7), F8
+	MOVD R5, R8
+	MOVD R1, R9
+	FMOVD 0(R0), F2
+	WORD $0x0e217842 // fcvtl
+	FMOVD 8(R0), F3
+	WORD $0x0e217863 // fcvtl
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F6
+	FMOVQ 16(R2), F7
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F8
 	WORD $0x4e201d08 // and
-	FMOVQ 256(R7), F11
+	FMOVQ 256(R9), F11
 	WORD $0x4f22556b // shl
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d08 // orr
-	PRFM 6208(R4), PLDL1KEEP
-	FMOVQ 16(R7), F9
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 16(R9), F9
 	WORD $0x4e201d29 // and
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x4f22556b // shl
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d29 // orr
-	FMOVS 0(R9), F10
+	FMOVS 0(R11), F10
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 0(R7), F8
+	FMOVQ 0(R9), F8
 	WORD $0x6f3e0508 // ushr
 	WORD $0x4e201d08 // and
-	FMOVQ 256(R7), F11
+	FMOVQ 256(R9), F11
 	WORD $0x4f21556b // shl
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d08 // orr
-	FMOVQ 16(R7), F9
+	FMOVQ 16(R9), F9
 	WORD $0x6f3e0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x4f21556b // shl
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d29 // orr
-	FMOVS 4(R9), F10
+	FMOVS 4(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 0(R7), F8
+	FMOVQ 0(R9), F8
 	WORD $0x6f3c0508 // ushr
 	WORD $0x4e201d08 // and
-	FMOVQ 256(R7), F11
+	FMOVQ 256(R9), F11
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d08 // orr
-	FMOVQ 16(R7), F9
+	FMOVQ 16(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d29 // orr
-	FMOVS 8(R9), F10
+	FMOVS 8(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 0(R7), F8
+	FMOVQ 0(R9), F8
 	WORD $0x6f3a0508 // ushr
 	WORD $0x4e201d08 // and
-	FMOVQ 256(R7), F11
+	FMOVQ 256(R9), F11
 	WORD $0x6f3f056b // ushr
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d08 // orr
-	FMOVQ 16(R7), F9
+	FMOVQ 16(R9), F9
 	WORD $0x6f3a0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x6f3f056b // ushr
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d29 // orr
-	FMOVS 12(R9), F10
+	FMOVS 12(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVS 64(R6), F8
+	FMOVS 64(R8), F8
 	WORD $0x0f08a508 // sxtl 8h
 	WORD $0x0f10a508 // sxtl 4s
 	WORD $0x4e21d908 // scvtf
 	WORD $0x6e22dd08 // fmul
-	FMOVS minusZero+120(FP), F10
+	FMOVS minusZero+136(FP), F10
 	WORD $0x4e04054a // dup
 	WORD $0x6e2add09 // fmul
-	FMOVS 68(R6), F10
+	FMOVS 68(R8), F10
 	WORD $0x0f08a54a // sxtl 8h
 	WORD $0x0f10a54a // sxtl 4s
 	WORD $0x4e21d94a // scvtf
 	WORD $0x6e23dd4a // fmul
-	FMOVS minusZero+120(FP), F12
+	FMOVS minusZero+136(FP), F12
 	WORD $0x4e04058c // dup
 	WORD $0x6e2cdd4b // fmul
-	FMOVS 40(R9), F12
-	FMOVS 32(R9), F13
+	FMOVS 40(R11), F12
+	FMOVS 32(R11), F13
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e28dc84 // fmul
 	WORD $0x4f8c1126 // fmla [0]
@@ -4439,92 +4486,92 @@ loop2:
 	WORD $0x6e2adca5 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d10a7 // fmla [0]
-	FMOVQ 128(R7), F8
+	FMOVQ 128(R9), F8
 	WORD $0x4e201d08 // and
-	FMOVQ 256(R7), F11
+	FMOVQ 256(R9), F11
 	WORD $0x6f3e056b // ushr
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d08 // orr
-	FMOVQ 144(R7), F9
+	FMOVQ 144(R9), F9
 	WORD $0x4e201d29 // and
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x6f3e056b // ushr
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d29 // orr
-	FMOVS 16(R9), F10
+	FMOVS 16(R11), F10
 	WORD $0x6f00e404 // movi 0
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 128(R7), F8
+	FMOVQ 128(R9), F8
 	WORD $0x6f3e0508 // ushr
 	WORD $0x4e201d08 // and
-	FMOVQ 256(R7), F11
+	FMOVQ 256(R9), F11
 	WORD $0x6f3d056b // ushr
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d08 // orr
-	FMOVQ 144(R7), F9
+	FMOVQ 144(R9), F9
 	WORD $0x6f3e0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x6f3d056b // ushr
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d29 // orr
-	FMOVS 20(R9), F10
+	FMOVS 20(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 128(R7), F8
+	FMOVQ 128(R9), F8
 	WORD $0x6f3c0508 // ushr
 	WORD $0x4e201d08 // and
-	FMOVQ 256(R7), F11
+	FMOVQ 256(R9), F11
 	WORD $0x6f3c056b // ushr
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d08 // orr
-	FMOVQ 144(R7), F9
+	FMOVQ 144(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x6f3c056b // ushr
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d29 // orr
-	FMOVS 24(R9), F10
+	FMOVS 24(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVQ 128(R7), F8
+	FMOVQ 128(R9), F8
 	WORD $0x6f3a0508 // ushr
 	WORD $0x4e201d08 // and
-	FMOVQ 256(R7), F11
+	FMOVQ 256(R9), F11
 	WORD $0x6f3b056b // ushr
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d08 // orr
-	FMOVQ 144(R7), F9
+	FMOVQ 144(R9), F9
 	WORD $0x6f3a0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x6f3b056b // ushr
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d29 // orr
-	FMOVS 28(R9), F10
+	FMOVS 28(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
-	FMOVS 96(R6), F8
+	FMOVS 96(R8), F8
 	WORD $0x0f08a508 // sxtl 8h
 	WORD $0x0f10a508 // sxtl 4s
 	WORD $0x4e21d908 // scvtf
 	WORD $0x6e22dd08 // fmul
-	FMOVS minusZero+120(FP), F10
+	FMOVS minusZero+136(FP), F10
 	WORD $0x4e04054a // dup
 	WORD $0x6e2add09 // fmul
-	FMOVS 100(R6), F10
+	FMOVS 100(R8), F10
 	WORD $0x0f08a54a // sxtl 8h
 	WORD $0x0f10a54a // sxtl 4s
 	WORD $0x4e21d94a // scvtf
 	WORD $0x6e23dd4a // fmul
-	FMOVS minusZero+120(FP), F12
+	FMOVS minusZero+136(FP), F12
 	WORD $0x4e04058c // dup
 	WORD $0x6e2cdd4b // fmul
-	FMOVS 44(R9), F12
-	FMOVS 32(R9), F13
+	FMOVS 44(R11), F12
+	FMOVS 32(R11), F13
 	WORD $0x4e21d884 // scvtf
 	WORD $0x6e28dc84 // fmul
 	WORD $0x4f8c1126 // fmla [0]
@@ -4534,120 +4581,134 @@ loop2:
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d10a7 // fmla [0]
 	ADD $114, R4
-	ADD $384, R7
-	ADD $64, R6
-	ADD $56, R9
-	SUBS $1, R8
+	ADD $384, R9
+	ADD $64, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F6, 0(R2)
+	FMOVQ F7, 16(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $8, R5
+	ADD $32, R1
+	SUBS $1, R7
 	BGT loop2
-	FMOVQ F6, 0(R0)
-	FMOVQ F7, 16(R0)
-	ADD $32, R0
-	ADD $16, R1
-	ADD $8, R2
-	ADD $32, R3
-	SUBS $1, R5
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $3584, R0
+	ADD $3616, R5
+	ADD $3520, R1
+	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonDirectQ40x0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
-TEXT ·neonDirectQ40x0(SB), NOSPLIT, $0-124
+// func neonDirectQ40x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectQ40x0(SB), NOSPLIT, $0-140
 	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
 	FMOVQ 32(R15), F0
-	MOVD scales_base+24(FP), R1
-	MOVD scales_base+24(FP), R2
-	MOVD codes_base+48(FP), R3
-	MOVD scales_base+24(FP), R4
-	MOVD $4, R5
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
 loop1:
-	MOVD R2, R6
-	MOVD R3, R7
-	MOVD in_len+104(FP), R8
-	MOVD in_base+96(FP), R9
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
+	MOVD $4, R7
 loop2:
-	PRFM 6144(R4), PLDL1KEEP
-	FMOVQ 0(R7), F5
+	MOVD R5, R8
+	MOVD R1, R9
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F3
+	FMOVQ 16(R2), F4
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F5
 	WORD $0x4e201ca5 // and
-	PRFM 6208(R4), PLDL1KEEP
-	FMOVQ 16(R7), F6
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 16(R9), F6
 	WORD $0x4e201cc6 // and
-	FMOVS 0(R9), F7
+	FMOVS 0(R11), F7
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f87e0a1 // sdot [0]
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f87e0c2 // sdot [0]
-	PRFM 6272(R4), PLDL1KEEP
-	FMOVQ 0(R7), F5
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
+	FMOVQ 0(R9), F5
 	WORD $0x6f3c04a5 // ushr
 	WORD $0x4e201ca5 // and
-	FMOVQ 16(R7), F6
+	FMOVQ 16(R9), F6
 	WORD $0x6f3c04c6 // ushr
 	WORD $0x4e201cc6 // and
-	FMOVS 4(R9), F7
+	FMOVS 4(R11), F7
 	WORD $0x4f87e0a1 // sdot [0]
 	WORD $0x4f87e0c2 // sdot [0]
-	FMOVQ 128(R7), F5
+	FMOVQ 128(R9), F5
 	WORD $0x4e201ca5 // and
-	FMOVQ 144(R7), F6
+	FMOVQ 144(R9), F6
 	WORD $0x4e201cc6 // and
-	FMOVS 8(R9), F7
+	FMOVS 8(R11), F7
 	WORD $0x4f87e0a1 // sdot [0]
 	WORD $0x4f87e0c2 // sdot [0]
-	FMOVQ 128(R7), F5
+	FMOVQ 128(R9), F5
 	WORD $0x6f3c04a5 // ushr
 	WORD $0x4e201ca5 // and
-	FMOVQ 144(R7), F6
+	FMOVQ 144(R9), F6
 	WORD $0x6f3c04c6 // ushr
 	WORD $0x4e201cc6 // and
-	FMOVS 12(R9), F7
+	FMOVS 12(R11), F7
 	WORD $0x4f87e0a1 // sdot [0]
 	WORD $0x4f87e0c2 // sdot [0]
-	FMOVQ 256(R7), F5
+	FMOVQ 256(R9), F5
 	WORD $0x4e201ca5 // and
-	FMOVQ 272(R7), F6
+	FMOVQ 272(R9), F6
 	WORD $0x4e201cc6 // and
-	FMOVS 16(R9), F7
+	FMOVS 16(R11), F7
 	WORD $0x4f87e0a1 // sdot [0]
 	WORD $0x4f87e0c2 // sdot [0]
-	FMOVQ 256(R7), F5
+	FMOVQ 256(R9), F5
 	WORD $0x6f3c04a5 // ushr
 	WORD $0x4e201ca5 // and
-	FMOVQ 272(R7), F6
+	FMOVQ 272(R9), F6
 	WORD $0x6f3c04c6 // ushr
 	WORD $0x4e201cc6 // and
-	FMOVS 20(R9), F7
+	FMOVS 20(R11), F7
 	WORD $0x4f87e0a1 // sdot [0]
 	WORD $0x4f87e0c2 // sdot [0]
-	FMOVQ 384(R7), F5
+	FMOVQ 384(R9), F5
 	WORD $0x4e201ca5 // and
-	FMOVQ 400(R7), F6
+	FMOVQ 400(R9), F6
 	WORD $0x4e201cc6 // and
-	FMOVS 24(R9), F7
+	FMOVS 24(R11), F7
 	WORD $0x4f87e0a1 // sdot [0]
 	WORD $0x4f87e0c2 // sdot [0]
-	FMOVQ 384(R7), F5
+	FMOVQ 384(R9), F5
 	WORD $0x6f3c04a5 // ushr
 	WORD $0x4e201ca5 // and
-	FMOVQ 400(R7), F6
+	FMOVQ 400(R9), F6
 	WORD $0x6f3c04c6 // ushr
 	WORD $0x4e201cc6 // and
-	FMOVS 28(R9), F7
+	FMOVS 28(R11), F7
 	WORD $0x4f87e0a1 // sdot [0]
 	WORD $0x4f87e0c2 // sdot [0]
-	FMOVD 0(R6), F5
+	FMOVD 0(R8), F5
 	WORD $0x0e2178a5 // fcvtl
-	FMOVS minusZero+120(FP), F7
+	FMOVS minusZero+136(FP), F7
 	WORD $0x4e0404e7 // dup
 	WORD $0x6e27dca6 // fmul
-	FMOVD 8(R6), F7
+	FMOVD 8(R8), F7
 	WORD $0x0e2178e7 // fcvtl
-	FMOVS minusZero+120(FP), F9
+	FMOVS minusZero+136(FP), F9
 	WORD $0x4e040529 // dup
 	WORD $0x6e29dce8 // fmul
-	FMOVS 36(R9), F9
-	FMOVS 32(R9), F10
+	FMOVS 36(R11), F9
+	FMOVS 32(R11), F10
 	WORD $0x4e21d821 // scvtf
 	WORD $0x6e25dc21 // fmul
 	WORD $0x4f8910c3 // fmla [0]
@@ -4657,144 +4718,158 @@ loop2:
 	WORD $0x4f891104 // fmla [0]
 	WORD $0x4f8a1044 // fmla [0]
 	ADD $144, R4
-	ADD $512, R7
-	ADD $64, R6
-	ADD $56, R9
-	SUBS $1, R8
+	ADD $512, R9
+	ADD $64, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F3, 0(R2)
+	FMOVQ F4, 16(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $16, R5
+	ADD $32, R1
+	SUBS $1, R7
 	BGT loop2
-	FMOVQ F3, 0(R0)
-	FMOVQ F4, 16(R0)
-	ADD $32, R0
-	ADD $16, R1
-	ADD $16, R2
-	ADD $32, R3
-	SUBS $1, R5
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $4544, R0
+	ADD $4544, R5
+	ADD $4480, R1
+	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonDirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
-TEXT ·neonDirectQ4Kx0(SB), NOSPLIT, $0-124
+// func neonDirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectQ4Kx0(SB), NOSPLIT, $0-140
 	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
 	FMOVQ 32(R15), F0
-	MOVD scales_base+24(FP), R1
-	MOVD scales_base+24(FP), R2
-	MOVD codes_base+48(FP), R3
-	MOVD scales_base+24(FP), R4
-	MOVD $4, R5
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
 loop1:
-	MOVD R2, R6
-	MOVD R3, R7
-	FMOVD 0(R1), F1
-	WORD $0x0e217821 // fcvtl
-	FMOVD 64(R1), F2
-	WORD $0x0e217842 // fcvtl
-	FMOVD 8(R1), F3
-	WORD $0x0e217863 // fcvtl
-	FMOVD 72(R1), F4
-	WORD $0x0e217884 // fcvtl
-	MOVD in_len+104(FP), R8
-	MOVD in_base+96(FP), R9
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
+	MOVD $4, R7
 loop2:
-	PRFM 6144(R4), PLDL1KEEP
-	FMOVQ 0(R7), F9
+	MOVD R5, R8
+	MOVD R1, R9
+	FMOVD 0(R0), F1
+	WORD $0x0e217821 // fcvtl
+	FMOVD 64(R0), F2
+	WORD $0x0e217842 // fcvtl
+	FMOVD 8(R0), F3
+	WORD $0x0e217863 // fcvtl
+	FMOVD 72(R0), F4
+	WORD $0x0e217884 // fcvtl
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F7
+	FMOVQ 16(R2), F8
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F9
 	WORD $0x4e201d29 // and
-	PRFM 6208(R4), PLDL1KEEP
-	FMOVQ 16(R7), F10
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 16(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVS 0(R9), F11
+	FMOVS 0(R11), F11
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f8be146 // sdot [0]
-	PRFM 6272(R4), PLDL1KEEP
-	FMOVQ 0(R7), F9
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
+	FMOVQ 0(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 16(R7), F10
+	FMOVQ 16(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVS 4(R9), F11
+	FMOVS 4(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 128(R7), F9
+	FMOVQ 128(R9), F9
 	WORD $0x4e201d29 // and
-	FMOVQ 144(R7), F10
+	FMOVQ 144(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVS 8(R9), F11
+	FMOVS 8(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 128(R7), F9
+	FMOVQ 128(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 144(R7), F10
+	FMOVQ 144(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVS 12(R9), F11
+	FMOVS 12(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 256(R7), F9
+	FMOVQ 256(R9), F9
 	WORD $0x4e201d29 // and
-	FMOVQ 272(R7), F10
+	FMOVQ 272(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVS 16(R9), F11
+	FMOVS 16(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 256(R7), F9
+	FMOVQ 256(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 272(R7), F10
+	FMOVQ 272(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVS 20(R9), F11
+	FMOVS 20(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 384(R7), F9
+	FMOVQ 384(R9), F9
 	WORD $0x4e201d29 // and
-	FMOVQ 400(R7), F10
+	FMOVQ 400(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVS 24(R9), F11
+	FMOVS 24(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVQ 384(R7), F9
+	FMOVQ 384(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e201d29 // and
-	FMOVQ 400(R7), F10
+	FMOVQ 400(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVS 28(R9), F11
+	FMOVS 28(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
-	FMOVS 128(R6), F9
+	FMOVS 128(R8), F9
 	WORD $0x0f08a529 // sxtl 8h
 	WORD $0x0f10a529 // sxtl 4s
 	WORD $0x4e21d929 // scvtf
 	WORD $0x6e21dd29 // fmul
-	FMOVS 160(R6), F10
+	FMOVS 160(R8), F10
 	WORD $0x0f08a54a // sxtl 8h
 	WORD $0x0f10a54a // sxtl 4s
 	WORD $0x4e21d94a // scvtf
 	WORD $0x6e22dd4a // fmul
-	FMOVS minusZero+120(FP), F11
+	FMOVS minusZero+136(FP), F11
 	WORD $0x4e04056b // dup
 	WORD $0x4e2bcd2a // fmla
-	FMOVS 132(R6), F11
+	FMOVS 132(R8), F11
 	WORD $0x0f08a56b // sxtl 8h
 	WORD $0x0f10a56b // sxtl 4s
 	WORD $0x4e21d96b // scvtf
 	WORD $0x6e23dd6b // fmul
-	FMOVS 164(R6), F12
+	FMOVS 164(R8), F12
 	WORD $0x0f08a58c // sxtl 8h
 	WORD $0x0f10a58c // sxtl 4s
 	WORD $0x4e21d98c // scvtf
 	WORD $0x6e24dd8c // fmul
-	FMOVS minusZero+120(FP), F13
+	FMOVS minusZero+136(FP), F13
 	WORD $0x4e0405ad // dup
 	WORD $0x4e2dcd6c // fmla
-	FMOVS 36(R9), F13
-	FMOVS 32(R9), F14
+	FMOVS 36(R11), F13
+	FMOVS 32(R11), F14
 	WORD $0x4e21d8a5 // scvtf
 	WORD $0x6e29dca5 // fmul
 	WORD $0x4f8d1147 // fmla [0]
@@ -4804,207 +4879,221 @@ loop2:
 	WORD $0x4f8d1188 // fmla [0]
 	WORD $0x4f8e10c8 // fmla [0]
 	ADD $148, R4
-	ADD $512, R7
-	ADD $64, R6
-	ADD $56, R9
-	SUBS $1, R8
+	ADD $512, R9
+	ADD $64, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F7, 0(R2)
+	FMOVQ F8, 16(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $8, R5
+	ADD $32, R1
+	SUBS $1, R7
 	BGT loop2
-	FMOVQ F7, 0(R0)
-	FMOVQ F8, 16(R0)
-	ADD $32, R0
-	ADD $16, R1
-	ADD $8, R2
-	ADD $32, R3
-	SUBS $1, R5
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $4672, R0
+	ADD $4704, R5
+	ADD $4608, R1
+	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonDirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
-TEXT ·neonDirectQ5Kx0(SB), NOSPLIT, $0-124
+// func neonDirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectQ5Kx0(SB), NOSPLIT, $0-140
 	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
 	FMOVQ 32(R15), F0
 	FMOVQ 48(R15), F1
-	MOVD scales_base+24(FP), R1
-	MOVD scales_base+24(FP), R2
-	MOVD codes_base+48(FP), R3
-	MOVD scales_base+24(FP), R4
-	MOVD $4, R5
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
 loop1:
-	MOVD R2, R6
-	MOVD R3, R7
-	FMOVD 0(R1), F2
-	WORD $0x0e217842 // fcvtl
-	FMOVD 64(R1), F3
-	WORD $0x0e217863 // fcvtl
-	FMOVD 8(R1), F4
-	WORD $0x0e217884 // fcvtl
-	FMOVD 72(R1), F5
-	WORD $0x0e2178a5 // fcvtl
-	MOVD in_len+104(FP), R8
-	MOVD in_base+96(FP), R9
-	FMOVQ 0(R0), F8
-	FMOVQ 16(R0), F9
+	MOVD $4, R7
 loop2:
-	PRFM 6144(R4), PLDL1KEEP
-	FMOVQ 0(R7), F10
+	MOVD R5, R8
+	MOVD R1, R9
+	FMOVD 0(R0), F2
+	WORD $0x0e217842 // fcvtl
+	FMOVD 64(R0), F3
+	WORD $0x0e217863 // fcvtl
+	FMOVD 8(R0), F4
+	WORD $0x0e217884 // fcvtl
+	FMOVD 72(R0), F5
+	WORD $0x0e2178a5 // fcvtl
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x4f2455ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	PRFM 6208(R4), PLDL1KEEP
-	FMOVQ 16(R7), F11
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 16(R9), F11
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x4f2455ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 0(R9), F12
+	FMOVS 0(R11), F12
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f8ce146 // sdot [0]
 	WORD $0x6f00e407 // movi 0
 	WORD $0x4f8ce167 // sdot [0]
-	PRFM 6272(R4), PLDL1KEEP
-	FMOVQ 0(R7), F10
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
+	FMOVQ 0(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x4f2355ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 16(R7), F11
+	FMOVQ 16(R9), F11
 	WORD $0x6f3c056b // ushr
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x4f2355ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 4(R9), F12
+	FMOVS 4(R11), F12
 	WORD $0x4f8ce146 // sdot [0]
 	WORD $0x4f8ce167 // sdot [0]
-	FMOVQ 128(R7), F10
+	FMOVQ 128(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x4f2255ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 144(R7), F11
+	FMOVQ 144(R9), F11
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x4f2255ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 8(R9), F12
+	FMOVS 8(R11), F12
 	WORD $0x4f8ce146 // sdot [0]
 	WORD $0x4f8ce167 // sdot [0]
-	FMOVQ 128(R7), F10
+	FMOVQ 128(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x4f2155ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 144(R7), F11
+	FMOVQ 144(R9), F11
 	WORD $0x6f3c056b // ushr
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x4f2155ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 12(R9), F12
+	FMOVS 12(R11), F12
 	WORD $0x4f8ce146 // sdot [0]
 	WORD $0x4f8ce167 // sdot [0]
-	FMOVQ 256(R7), F10
+	FMOVQ 256(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 16(R9), F12
+	FMOVS 16(R11), F12
 	WORD $0x4f8ce146 // sdot [0]
 	WORD $0x4f8ce167 // sdot [0]
-	FMOVQ 256(R7), F10
+	FMOVQ 256(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x6f3f05ad // ushr
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x6f3c056b // ushr
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x6f3f05ad // ushr
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 20(R9), F12
+	FMOVS 20(R11), F12
 	WORD $0x4f8ce146 // sdot [0]
 	WORD $0x4f8ce167 // sdot [0]
-	FMOVQ 384(R7), F10
+	FMOVQ 384(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x6f3e05ad // ushr
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 400(R7), F11
+	FMOVQ 400(R9), F11
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x6f3e05ad // ushr
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 24(R9), F12
+	FMOVS 24(R11), F12
 	WORD $0x4f8ce146 // sdot [0]
 	WORD $0x4f8ce167 // sdot [0]
-	FMOVQ 384(R7), F10
+	FMOVQ 384(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x6f3d05ad // ushr
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 400(R7), F11
+	FMOVQ 400(R9), F11
 	WORD $0x6f3c056b // ushr
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x6f3d05ad // ushr
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 28(R9), F12
+	FMOVS 28(R11), F12
 	WORD $0x4f8ce146 // sdot [0]
 	WORD $0x4f8ce167 // sdot [0]
-	FMOVS 128(R6), F10
+	FMOVS 128(R8), F10
 	WORD $0x0f08a54a // sxtl 8h
 	WORD $0x0f10a54a // sxtl 4s
 	WORD $0x4e21d94a // scvtf
 	WORD $0x6e22dd4a // fmul
-	FMOVS 160(R6), F11
+	FMOVS 160(R8), F11
 	WORD $0x0f08a56b // sxtl 8h
 	WORD $0x0f10a56b // sxtl 4s
 	WORD $0x4e21d96b // scvtf
 	WORD $0x6e23dd6b // fmul
-	FMOVS minusZero+120(FP), F12
+	FMOVS minusZero+136(FP), F12
 	WORD $0x4e04058c // dup
 	WORD $0x4e2ccd4b // fmla
-	FMOVS 132(R6), F12
+	FMOVS 132(R8), F12
 	WORD $0x0f08a58c // sxtl 8h
 	WORD $0x0f10a58c // sxtl 4s
 	WORD $0x4e21d98c // scvtf
 	WORD $0x6e24dd8c // fmul
-	FMOVS 164(R6), F13
+	FMOVS 164(R8), F13
 	WORD $0x0f08a5ad // sxtl 8h
 	WORD $0x0f10a5ad // sxtl 4s
 	WORD $0x4e21d9ad // scvtf
 	WORD $0x6e25ddad // fmul
-	FMOVS minusZero+120(FP), F14
+	FMOVS minusZero+136(FP), F14
 	WORD $0x4e0405ce // dup
 	WORD $0x4e2ecd8d // fmla
-	FMOVS 36(R9), F14
-	FMOVS 32(R9), F15
+	FMOVS 36(R11), F14
+	FMOVS 32(R11), F15
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x6e2adcc6 // fmul
 	WORD $0x4f8e1168 // fmla [0]
@@ -5014,119 +5103,134 @@ loop2:
 	WORD $0x4f8e11a9 // fmla [0]
 	WORD $0x4f8f10e9 // fmla [0]
 	ADD $180, R4
-	ADD $640, R7
-	ADD $64, R6
-	ADD $56, R9
-	SUBS $1, R8
+	ADD $640, R9
+	ADD $64, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F8, 0(R2)
+	FMOVQ F9, 16(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $8, R5
+	ADD $32, R1
+	SUBS $1, R7
 	BGT loop2
-	FMOVQ F8, 0(R0)
-	FMOVQ F9, 16(R0)
-	ADD $32, R0
-	ADD $16, R1
-	ADD $8, R2
-	ADD $32, R3
-	SUBS $1, R5
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $5696, R0
+	ADD $5728, R5
+	ADD $5632, R1
+	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonDirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
-TEXT ·neonDirectQ6Kx0(SB), NOSPLIT, $0-124
+// func neonDirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectQ6Kx0(SB), NOSPLIT, $0-140
 	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
 	FMOVQ 32(R15), F0
 	FMOVQ 64(R15), F1
-	MOVD scales_base+24(FP), R1
-	MOVD scales_base+24(FP), R2
-	MOVD codes_base+48(FP), R3
-	MOVD scales_base+24(FP), R4
-	MOVD $4, R5
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
 loop1:
-	MOVD R2, R6
-	MOVD R3, R7
-	FMOVD 0(R1), F2
-	WORD $0x0e217842 // fcvtl
-	FMOVD 8(R1), F3
-	WORD $0x0e217863 // fcvtl
-	MOVD in_len+104(FP), R8
-	MOVD in_base+96(FP), R9
-	FMOVQ 0(R0), F8
-	FMOVQ 16(R0), F9
+	MOVD $4, R7
 loop2:
-	PRFM 6144(R4), PLDL1KEEP
-	FMOVQ 0(R7), F10
+	MOVD R5, R8
+	MOVD R1, R9
+	FMOVD 0(R0), F2
+	WORD $0x0e217842 // fcvtl
+	FMOVD 8(R0), F3
+	WORD $0x0e217863 // fcvtl
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x4f2455ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	PRFM 6208(R4), PLDL1KEEP
-	FMOVQ 16(R7), F11
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 16(R9), F11
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x4f2455ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 48(R9), F4
+	FMOVS 48(R11), F4
 	WORD $0x4e040484 // dup
 	WORD $0x4ea41c85 // orr
-	FMOVS 0(R9), F12
+	FMOVS 0(R11), F12
 	WORD $0x4f8ce144 // sdot [0]
 	WORD $0x4f8ce165 // sdot [0]
-	PRFM 6272(R4), PLDL1KEEP
-	FMOVQ 0(R7), F10
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
+	FMOVQ 0(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x4f2255ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	PRFM 6336(R4), PLDL1KEEP
-	FMOVQ 16(R7), F11
+	PRFM 8384(R4), PLDL2KEEP
+	PRFM 2240(R4), PLDL1KEEP
+	FMOVQ 16(R9), F11
 	WORD $0x6f3c056b // ushr
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x4f2255ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 4(R9), F12
+	FMOVS 4(R11), F12
 	WORD $0x4f8ce144 // sdot [0]
 	WORD $0x4f8ce165 // sdot [0]
-	FMOVQ 128(R7), F10
+	FMOVQ 128(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 144(R7), F11
+	FMOVQ 144(R9), F11
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 8(R9), F12
+	FMOVS 8(R11), F12
 	WORD $0x4f8ce144 // sdot [0]
 	WORD $0x4f8ce165 // sdot [0]
-	FMOVQ 128(R7), F10
+	FMOVQ 128(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVQ 512(R7), F13
+	FMOVQ 512(R9), F13
 	WORD $0x6f3e05ad // ushr
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 144(R7), F11
+	FMOVQ 144(R9), F11
 	WORD $0x6f3c056b // ushr
 	WORD $0x4e201d6b // and
-	FMOVQ 528(R7), F13
+	FMOVQ 528(R9), F13
 	WORD $0x6f3e05ad // ushr
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 12(R9), F12
+	FMOVS 12(R11), F12
 	WORD $0x4f8ce144 // sdot [0]
 	WORD $0x4f8ce165 // sdot [0]
-	FMOVS 64(R6), F10
+	FMOVS 64(R8), F10
 	WORD $0x0f08a54a // sxtl 8h
 	WORD $0x0f10a54a // sxtl 4s
 	WORD $0x4e21d94a // scvtf
 	WORD $0x6e22dd4a // fmul
-	FMOVS 68(R6), F12
+	FMOVS 68(R8), F12
 	WORD $0x0f08a58c // sxtl 8h
 	WORD $0x0f10a58c // sxtl 4s
 	WORD $0x4e21d98c // scvtf
@@ -5135,82 +5239,82 @@ loop2:
 	WORD $0x6e2adc86 // fmul
 	WORD $0x4e21d8a5 // scvtf
 	WORD $0x6e2cdca7 // fmul
-	FMOVQ 256(R7), F10
+	FMOVQ 256(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVQ 640(R7), F13
+	FMOVQ 640(R9), F13
 	WORD $0x4f2455ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x4e201d6b // and
-	FMOVQ 656(R7), F13
+	FMOVQ 656(R9), F13
 	WORD $0x4f2455ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 52(R9), F4
+	FMOVS 52(R11), F4
 	WORD $0x4e040484 // dup
 	WORD $0x4ea41c85 // orr
-	FMOVS 16(R9), F12
+	FMOVS 16(R11), F12
 	WORD $0x4f8ce144 // sdot [0]
 	WORD $0x4f8ce165 // sdot [0]
-	FMOVQ 256(R7), F10
+	FMOVQ 256(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVQ 640(R7), F13
+	FMOVQ 640(R9), F13
 	WORD $0x4f2255ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 272(R7), F11
+	FMOVQ 272(R9), F11
 	WORD $0x6f3c056b // ushr
 	WORD $0x4e201d6b // and
-	FMOVQ 656(R7), F13
+	FMOVQ 656(R9), F13
 	WORD $0x4f2255ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 20(R9), F12
+	FMOVS 20(R11), F12
 	WORD $0x4f8ce144 // sdot [0]
 	WORD $0x4f8ce165 // sdot [0]
-	FMOVQ 384(R7), F10
+	FMOVQ 384(R9), F10
 	WORD $0x4e201d4a // and
-	FMOVQ 640(R7), F13
+	FMOVQ 640(R9), F13
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 400(R7), F11
+	FMOVQ 400(R9), F11
 	WORD $0x4e201d6b // and
-	FMOVQ 656(R7), F13
+	FMOVQ 656(R9), F13
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 24(R9), F12
+	FMOVS 24(R11), F12
 	WORD $0x4f8ce144 // sdot [0]
 	WORD $0x4f8ce165 // sdot [0]
-	FMOVQ 384(R7), F10
+	FMOVQ 384(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
-	FMOVQ 640(R7), F13
+	FMOVQ 640(R9), F13
 	WORD $0x6f3e05ad // ushr
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	FMOVQ 400(R7), F11
+	FMOVQ 400(R9), F11
 	WORD $0x6f3c056b // ushr
 	WORD $0x4e201d6b // and
-	FMOVQ 656(R7), F13
+	FMOVQ 656(R9), F13
 	WORD $0x6f3e05ad // ushr
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d6b // orr
-	FMOVS 28(R9), F12
+	FMOVS 28(R11), F12
 	WORD $0x4f8ce144 // sdot [0]
 	WORD $0x4f8ce165 // sdot [0]
-	FMOVS 96(R6), F10
+	FMOVS 96(R8), F10
 	WORD $0x0f08a54a // sxtl 8h
 	WORD $0x0f10a54a // sxtl 4s
 	WORD $0x4e21d94a // scvtf
 	WORD $0x6e22dd4a // fmul
-	FMOVS 100(R6), F12
+	FMOVS 100(R8), F12
 	WORD $0x0f08a58c // sxtl 8h
 	WORD $0x0f10a58c // sxtl 4s
 	WORD $0x4e21d98c // scvtf
 	WORD $0x6e23dd8c // fmul
-	FMOVS 32(R9), F15
+	FMOVS 32(R11), F15
 	WORD $0x4e21d884 // scvtf
 	WORD $0x4e2acc86 // fmla
 	WORD $0x4f8f10c8 // fmla [0]
@@ -5218,133 +5322,149 @@ loop2:
 	WORD $0x4e2ccca7 // fmla
 	WORD $0x4f8f10e9 // fmla [0]
 	ADD $210, R4
-	ADD $768, R7
-	ADD $64, R6
-	ADD $56, R9
-	SUBS $1, R8
+	ADD $768, R9
+	ADD $64, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F8, 0(R2)
+	FMOVQ F9, 16(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $8, R5
+	ADD $32, R1
+	SUBS $1, R7
 	BGT loop2
-	FMOVQ F8, 0(R0)
-	FMOVQ F9, 16(R0)
-	ADD $32, R0
-	ADD $16, R1
-	ADD $8, R2
-	ADD $32, R3
-	SUBS $1, R5
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $6656, R0
+	ADD $6688, R5
+	ADD $6592, R1
+	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonDirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, minusZero float32)
-TEXT ·neonDirectQ80x0(SB), NOSPLIT, $0-124
+// func neonDirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectQ80x0(SB), NOSPLIT, $0-140
 	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
-	MOVD scales_base+24(FP), R1
-	MOVD scales_base+24(FP), R2
-	MOVD codes_base+48(FP), R3
-	MOVD scales_base+24(FP), R4
-	MOVD $4, R5
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
 loop1:
-	MOVD R2, R6
-	MOVD R3, R7
-	MOVD in_len+104(FP), R8
-	MOVD in_base+96(FP), R9
-	FMOVQ 0(R0), F2
-	FMOVQ 16(R0), F3
+	MOVD $4, R7
 loop2:
-	PRFM 6144(R4), PLDL1KEEP
-	FMOVQ 0(R7), F4
+	MOVD R5, R8
+	MOVD R1, R9
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F2
+	FMOVQ 16(R2), F3
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	PRFM 6208(R4), PLDL1KEEP
-	FMOVQ 16(R7), F5
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 16(R9), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 0(R9), F6
+	FMOVS 0(R11), F6
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 6272(R4), PLDL1KEEP
-	FMOVQ 128(R7), F4
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
+	FMOVQ 128(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	PRFM 6336(R4), PLDL1KEEP
-	FMOVQ 144(R7), F5
+	PRFM 8384(R4), PLDL2KEEP
+	PRFM 2240(R4), PLDL1KEEP
+	FMOVQ 144(R9), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 4(R9), F6
+	FMOVS 4(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 6400(R4), PLDL1KEEP
-	FMOVQ 256(R7), F4
+	PRFM 8448(R4), PLDL2KEEP
+	PRFM 2304(R4), PLDL1KEEP
+	FMOVQ 256(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 272(R7), F5
+	FMOVQ 272(R9), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 8(R9), F6
+	FMOVS 8(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 384(R7), F4
+	FMOVQ 384(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 400(R7), F5
+	FMOVQ 400(R9), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 12(R9), F6
+	FMOVS 12(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 512(R7), F4
+	FMOVQ 512(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 528(R7), F5
+	FMOVQ 528(R9), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 16(R9), F6
+	FMOVS 16(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 640(R7), F4
+	FMOVQ 640(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 656(R7), F5
+	FMOVQ 656(R9), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 20(R9), F6
+	FMOVS 20(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 768(R7), F4
+	FMOVQ 768(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 784(R7), F5
+	FMOVQ 784(R9), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 24(R9), F6
+	FMOVS 24(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 896(R7), F4
+	FMOVQ 896(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 912(R7), F5
+	FMOVQ 912(R9), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 28(R9), F6
+	FMOVS 28(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVD 0(R6), F4
+	FMOVD 0(R8), F4
 	WORD $0x0e217884 // fcvtl
-	FMOVS minusZero+120(FP), F6
+	FMOVS minusZero+136(FP), F6
 	WORD $0x4e0404c6 // dup
 	WORD $0x6e26dc85 // fmul
 	FMOVQ 192(R15), F6
 	WORD $0x4e26cc85 // fmla
-	FMOVD 8(R6), F6
+	FMOVD 8(R8), F6
 	WORD $0x0e2178c6 // fcvtl
-	FMOVS minusZero+120(FP), F8
+	FMOVS minusZero+136(FP), F8
 	WORD $0x4e040508 // dup
 	WORD $0x6e28dcc7 // fmul
 	FMOVQ 192(R15), F8
 	WORD $0x4e28ccc7 // fmla
-	FMOVS 36(R9), F8
-	FMOVS 32(R9), F9
+	FMOVS 36(R11), F8
+	FMOVS 32(R11), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
 	WORD $0x4f8810a2 // fmla [0]
@@ -5354,18 +5474,26 @@ loop2:
 	WORD $0x4f8810e3 // fmla [0]
 	WORD $0x4f891023 // fmla [0]
 	ADD $272, R4
-	ADD $1024, R7
-	ADD $64, R6
-	ADD $56, R9
-	SUBS $1, R8
+	ADD $1024, R9
+	ADD $64, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F2, 0(R2)
+	FMOVQ F3, 16(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $16, R5
+	ADD $32, R1
+	SUBS $1, R7
 	BGT loop2
-	FMOVQ F2, 0(R0)
-	FMOVQ F3, 16(R0)
-	ADD $32, R0
-	ADD $16, R1
-	ADD $16, R2
-	ADD $32, R3
-	SUBS $1, R5
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $8640, R0
+	ADD $8640, R5
+	ADD $8576, R1
+	SUBS $1, R6
 	BGT loop1
 	RET
 
@@ -5927,7 +6055,6 @@ TEXT ·neonMax(SB), NOSPLIT, $0-28
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R1
 loop1:
-	PRFM 6144(R0), PLDL1KEEP
 	FMOVQ 0(R0), F1
 	WORD $0x4e21f400 // fmax
 	ADD $16, R0
@@ -6146,30 +6273,32 @@ loop1:
 	FMOVS F2, ret+56(FP)
 	RET
 
-// func neonConvolve(to, x0, x1, x2, x3, taps []float32)
-TEXT ·neonConvolve(SB), NOSPLIT, $0-144
+// func neonConvolve(to, x0, x1, x2, x3, taps, ahead []float32)
+TEXT ·neonConvolve(SB), NOSPLIT, $0-168
 	MOVD $constants<>(SB), R15
 	MOVD to_base+0(FP), R0
 	MOVD taps_base+120(FP), R1
-	MOVD x0_base+24(FP), R2
-	MOVD x1_base+48(FP), R3
-	MOVD x2_base+72(FP), R4
-	MOVD x3_base+96(FP), R5
-	MOVD to_len+8(FP), R6
+	MOVD ahead_base+144(FP), R2
+	MOVD x0_base+24(FP), R3
+	MOVD x1_base+48(FP), R4
+	MOVD x2_base+72(FP), R5
+	MOVD x3_base+96(FP), R6
+	MOVD to_len+8(FP), R7
 loop1:
-	MOVD $64, R7
+	PRFM 0(R2), PLDL1KEEP
+	MOVD $64, R8
 loop2:
 	WORD $0x6f00e400 // movi 0
-	FMOVQ 0(R2), F1
+	FMOVQ 0(R3), F1
 	FMOVQ 0(R1), F2
 	WORD $0x4e22cc20 // fmla
-	FMOVQ 0(R3), F1
+	FMOVQ 0(R4), F1
 	FMOVQ 64(R1), F2
 	WORD $0x4e22cc20 // fmla
-	FMOVQ 0(R4), F1
+	FMOVQ 0(R5), F1
 	FMOVQ 128(R1), F2
 	WORD $0x4e22cc20 // fmla
-	FMOVQ 0(R5), F1
+	FMOVQ 0(R6), F1
 	FMOVQ 192(R1), F2
 	WORD $0x4e22cc20 // fmla
 	FMOVQ 336(R15), F1
@@ -6204,14 +6333,15 @@ loop2:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	ADD $16, R2
 	ADD $16, R3
 	ADD $16, R4
 	ADD $16, R5
-	SUBS $16, R7
+	ADD $16, R6
+	SUBS $16, R8
 	BGT loop2
 	ADD $192, R1
-	SUBS $16, R6
+	ADD $64, R2
+	SUBS $16, R7
 	BGT loop1
 	RET
 
@@ -6277,6 +6407,7 @@ loop3:
 loop4:
 	FMOVS 0(R9), F7
 	FMOVS 0(R10), F8
+	PRFM 16384(R8), PLDL2KEEP
 	FMOVQ 0(R8), F9
 	WORD $0x6e26dd29 // fmul
 	WORD $0x4f871089 // fmla [0]
@@ -6289,6 +6420,7 @@ loop4:
 	WORD $0x4f881121 // fmla [0]
 	FMOVS 4(R9), F7
 	FMOVS 4(R10), F8
+	PRFM 16512(R8), PLDL2KEEP
 	FMOVQ 128(R8), F9
 	WORD $0x6e26dd29 // fmul
 	WORD $0x4f871089 // fmla [0]

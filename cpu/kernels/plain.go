@@ -163,7 +163,7 @@ func exp(to, x []float32, shift, by float32) (sum float32) {
 	return sum
 }
 
-func convolve(to, x0, x1, x2, x3, taps []float32) {
+func convolve(to, x0, x1, x2, x3, taps, _ []float32) {
 	for i := range to {
 		var sum float32
 		for tap, x := range [...]float32{x0[i], x1[i], x2[i], x3[i]} {

@@ -76,7 +76,7 @@ func defineCodeTiles(s *set) {
 			// Only the widest vectors leave registers to decode beside several rows.
 			if height == 0 || p.tall && height > 1 && t.width == cacheLine {
 				tiles += fmt.Sprintf("%d: %s, ", height, s.function(fmt.Sprintf("Direct%sx%d", name, height),
-					"sums []float32, scales, codes, table []byte, in []Block, minusZero float32", "",
+					"sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32", "",
 					func(k *kernel) {
 						packedTile(codeTile{kernel: k, rows: 1 << height, group: p.group, reach: t.reachUsed[p.reach()], centred: p.centred}, p)
 					}))
@@ -89,18 +89,18 @@ func defineCodeTiles(s *set) {
 // codeTile is the one arithmetic of codes, wherever they and their scales come from.
 type codeTile struct {
 	*kernel
-	rows, group int
-	reach       reach
-	centred     bool // whether dots start from a block's centres, and need no offset
-	sheet, in   register
-	codes       func(to vector, step, side int)
-	affine      func(pair [2]vector, group, side int)
+	rows, group        int
+	reach              reach
+	centred            bool // whether dots start from a block's centres, and need no offset
+	sheet, firstIn, in register
+	codes              func(to vector, step, side int)
+	affine             func(pair [2]vector, group, side int)
 }
 
 // unpackedTile reads what Unpack and Affine wrote. Meanwhile it asks for the next
 // span, 16 times a block, so that memory is kept as busy as the arithmetic.
 func unpackedTile(t codeTile) {
-	t.sheet = t.argument("sums")
+	t.sheet, t.firstIn = t.argument("sums"), t.argument("in")
 	firstCodes, firstAffine, ahead, pace := t.argument("codes"), t.argument("affine"), t.argument("ahead"), t.argument("pace")
 	t.times(t.passes(), moves{t.sheet.at(2 * t.width), firstCodes.at(2 * t.width), firstAffine.at(2 * t.width)}, func() {
 		codes, affine := t.copyOf(firstCodes), t.copyOf(firstAffine)
@@ -122,37 +122,56 @@ func unpackedTile(t codeTile) {
 	})
 }
 
-// packedTile reads a span as it is stored.
+// Asking for packed weights in two stages keeps more of them on their way than the nearest cache can wait for.
+const farAhead, nearAhead = 8192, 2048
+
+// packedTile reads spans as they are stored.
 func packedTile(t codeTile, p packing) {
-	t.sheet = t.argument("sums")
-	s, d, floats := newScales(t.kernel, p.form, p.offsets), newDecoder(t.kernel, p.bits, p.table), t.width/4
-	factors, firstGroup, firstCodes := t.argument("scales"), t.argument("scales"), t.argument("codes")
+	s, d := newScales(t.kernel, p.form, p.offsets), newDecoder(t.kernel, p.bits, p.table)
+	factors, firstCodes, floats := t.argument("scales"), t.argument("codes"), t.width/4
+	t.sheet, t.firstIn = t.argument("sums"), t.argument("in")
+	packedBytes := s.opening/spanBlocks + blockWidth/t.group*s.groupBytes + p.bits*line
 	// Prefetches go strictly upwards, or the processor's own prefetcher gives up, which costs half the bandwidth.
-	ahead, pace := t.argument("scales"), (s.opening/spanBlocks+blockWidth/t.group*s.groupBytes+p.bits*line)/t.passes()
-	after := moves{t.sheet.at(2 * t.width), factors.at(4 * floats), firstGroup.at(2 * floats * s.number.bytes()), firstCodes.at(2 * t.width)}
-	t.times(t.passes(), after, func() {
-		groups, codes := t.copyOf(firstGroup), t.copyOf(firstCodes)
-		factor := [2][]vector{s.loadFactors(factors.at(0)), s.loadFactors(factors.at(2 * floats))}
-		t.codes = func(to vector, step, side int) {
-			if fetch := 2*step + side; fetch*cacheLine < pace {
-				t.prefetch(ahead.at(readAhead + fetch*cacheLine))
-			}
-			d.decode(to, codes.at(side*t.width), step)
+	ahead, firstGroup, pace := t.copyOf(factors), t.copyOf(factors), packedBytes/t.passes()
+	nextPass := moves{t.sheet.at(2 * t.width), factors.at(4 * floats), firstGroup.at(2 * floats * s.number.bytes()), firstCodes.at(2 * t.width)}
+	var nextSpan moves
+	for _, m := range nextPass {
+		by := spanBlocks * packedBytes
+		if m.base == t.sheet {
+			by = 0
 		}
-		t.affine = func(pair [2]vector, group, side int) {
-			at := groups.at(s.opening + group*s.groupBytes + side*floats*s.number.bytes())
-			if s.loadGroup(pair, at, factor[side]); !t.centred {
-				t.scope(func() { s.takeZero(pair, t.floatArgument("minusZero")) })
-			}
+		if t.passes() > 1 {
+			by -= t.passes() * m.offset
 		}
-		t.blocks(t.length("in"), 1, moves{ahead.at(pace), codes.at(p.bits * line), groups.at(blockWidth / t.group * s.groupBytes)})
+		nextSpan = append(nextSpan, m.base.at(by))
+	}
+	t.loop(t.argument("spans"), 1, nextSpan, func() {
+		t.times(t.passes(), nextPass, func() {
+			groups, codes := t.copyOf(firstGroup), t.copyOf(firstCodes)
+			factor := [2][]vector{s.loadFactors(factors.at(0)), s.loadFactors(factors.at(2 * floats))}
+			t.codes = func(to vector, step, side int) {
+				if fetch := 2*step + side; fetch*cacheLine < pace {
+					t.prefetchFar(ahead.at(farAhead + fetch*cacheLine))
+					t.prefetch(ahead.at(nearAhead + fetch*cacheLine))
+				}
+				d.decode(to, codes.at(side*t.width), step)
+			}
+			t.affine = func(pair [2]vector, group, side int) {
+				at := groups.at(s.opening + group*s.groupBytes + side*floats*s.number.bytes())
+				if s.loadGroup(pair, at, factor[side]); !t.centred {
+					t.scope(func() { s.takeZero(pair, t.floatArgument("minusZero")) })
+				}
+			}
+			t.blocks(t.length("in"), 1, moves{ahead.at(pace), codes.at(p.bits * line), groups.at(blockWidth / t.group * s.groupBytes)})
+		})
+		t.addRegister(t.firstIn, t.argument("apart"))
 	})
 }
 
 // blocks is the loop along the inputs. The totals stay in registers if there are enough.
 func (t codeTile) blocks(count register, step int, after moves) {
 	const forOneSide, forBothSides = 4, 6 // temporaries, and one more if the totals are in memory
-	t.in = t.argument("in")
+	t.in = t.copyOf(t.firstIn)
 	var totals, halves [][2]vector
 	dots := t.pairs(t.rows)
 	if t.centred && t.vectors > 6*tallestCentred {

@@ -12,6 +12,9 @@ func defineDelta(s *set) {
 	})
 }
 
+// nextPanel is the size of a panel of state with the usual keys of 128.
+const nextPanel = 128 * line
+
 // deltaRow reads the state once to recall the key's value, and once more to write the change and answer the query.
 func deltaRow(k *kernel, state, keys, queries, values, gates register) {
 	// Even and odd keys have sums of their own, to hide the latency of adding.
@@ -52,6 +55,9 @@ func deltaRow(k *kernel, state, keys, queries, values, gates register) {
 		k.loadScalar(x[1], query)
 		for side, sum := range sums {
 			place := row.base.at(row.offset + side*k.width)
+			if side*k.width%cacheLine == 0 {
+				k.prefetchFar(place.base.at(place.offset + nextPanel))
+			}
 			k.load(cell, place, f32)
 			k.apply(multiply, cell, cell, decay)
 			k.addScalarProduct(cell, change[side], x[0])

@@ -10,7 +10,7 @@ func defineFloatTiles(s *set) {
 	for height := 0; 1<<height <= s.traits().tallest; height++ {
 		for _, n := range []number{f32, f16, bf16} {
 			s.define(fmt.Sprintf("Floats[%d][%d]", n, height), floatTileParameters, "",
-				func(k *kernel) { floatTile(k, 1<<height, n, k.addScalarProduct) })
+				func(k *kernel) { floatTile(k, 1<<height, n, height > 0 || n == f16, k.addScalarProduct) })
 		}
 	}
 }
@@ -18,7 +18,7 @@ func defineFloatTiles(s *set) {
 // definePairs writes the kernels that only AVX-512 with BF16 has.
 func definePairs(s *set, m *x86) {
 	for height := 0; 1<<height <= s.traits().tallest; height++ {
-		s.define(fmt.Sprintf("Pairs[%d]", height), floatTileParameters, "", func(k *kernel) { floatTile(k, 1<<height, f32, m.addPairProducts) })
+		s.define(fmt.Sprintf("Pairs[%d]", height), floatTileParameters, "", func(k *kernel) { floatTile(k, 1<<height, f32, height > 0, m.addPairProducts) })
 	}
 	s.define("Round", "halves []uint16, x []float32", "", func(k *kernel) {
 		halves, x, half := k.argument("halves"), k.argument("x"), k.bits(0x8000)
@@ -42,13 +42,17 @@ func (k *kernel) eachSum(sums [][2]vector, sheet register, visit func(vector, ad
 	}
 }
 
-func floatTile(k *kernel, rows int, n number, addProducts func(to, weights, scalar vector)) {
+// floatTile need not prefetch for a single row of weights, which is one plain stream that the
+// processor follows faster by itself. Keys and values, which are F16, come in short pieces.
+func floatTile(k *kernel, rows int, n number, prefetches bool, addProducts func(to, weights, scalar vector)) {
 	sheet, firstWeights, sideBytes := k.argument("sums"), k.argument("weights"), k.width/4*n.bytes()
 	k.times(k.passes(), moves{sheet.at(2 * k.width), firstWeights.at(2 * sideBytes)}, func() {
 		weights, in, sums := k.copyOf(firstWeights), k.argument("in"), k.pairs(rows)
 		k.eachSum(sums, sheet, k.load)
 		k.loop(k.argument("count"), 1, moves{weights.at(panel * n.bytes()), in.at(4)}, func() {
-			k.prefetchBytes(weights, panel*n.bytes())
+			if prefetches || k.passes() > 1 {
+				k.prefetchBytes(weights, panel*n.bytes())
+			}
 			w, x := [2]vector{k.loaded(weights.at(0), n), k.loaded(weights.at(sideBytes), n)}, k.vector()
 			for row, pair := range sums {
 				k.loadScalar(x, in.at(row*stride))

@@ -97,7 +97,8 @@ type machine interface {
 	label(name string)
 	// countDown subtracts from a register, and jumps if it stays positive.
 	countDown(r register, by int, label string)
-	prefetch(address)
+	prefetch(address)    // into the nearest cache
+	prefetchFar(address) // into the second
 
 	load(to vector, from address, n number)  // any but e4m3, which loads as i8 without conversion
 	store(from vector, to address, n number) // f32, f16, or 32-bit integers as i8

@@ -81,6 +81,7 @@ func (m *neon) addRegister(to, from register)      { m.emit("ADD R%d, R%d", from
 func (m *neon) advance(r register, by int)         { m.emit("ADD $%d, R%d", by, r) }
 func (m *neon) label(name string)                  { fmt.Fprintf(&m.text, "%s:\n", name) }
 func (m *neon) prefetch(a address)                 { m.emit("PRFM %d(R%d), PLDL1KEEP", a.offset, a.base) }
+func (m *neon) prefetchFar(a address)              { m.emit("PRFM %d(R%d), PLDL2KEEP", a.offset, a.base) }
 
 func (m *neon) countDown(r register, by int, label string) {
 	m.emit("SUBS $%d, R%d", by, r)

@@ -21,10 +21,7 @@ func defineRows(s *set) {
 	})
 	s.define("Max", "x []float32", "float32", func(k *kernel) {
 		largest := k.constant(float32(math.Inf(-1)))
-		k.along([]string{"x"}, func(at []address) {
-			k.prefetchBytes(at[0].base, 1)
-			k.apply(larger, largest, largest, k.loaded(at[0], f32))
-		})
+		k.along([]string{"x"}, func(at []address) { k.apply(larger, largest, largest, k.loaded(at[0], f32)) })
 		k.finishWith(larger, largest)
 	})
 	s.define("Scale", "to, x []float32, scale float32", "", func(k *kernel) {
@@ -62,7 +59,7 @@ func defineRows(s *set) {
 		})
 		k.finishWith(add, sum)
 	})
-	s.define("Convolve", "to, x0, x1, x2, x3, taps []float32", "", convolve)
+	s.define("Convolve", "to, x0, x1, x2, x3, taps, ahead []float32", "", convolve)
 }
 
 // along visits the vectors of some slices, for the length of the first.
@@ -123,12 +120,13 @@ func (k *kernel) timesSigmoid(x, gate vector) {
 }
 
 func convolve(k *kernel) {
-	to, taps := k.argument("to"), k.argument("taps")
+	to, taps, ahead := k.argument("to"), k.argument("taps"), k.argument("ahead")
 	inputs, after := []register{k.argument("x0"), k.argument("x1"), k.argument("x2"), k.argument("x3")}, moves{to.at(k.width), taps.at(k.width)}
 	for _, x := range inputs {
 		after = append(after, x.at(k.width))
 	}
-	k.loop(k.length("to"), lanes, moves{taps.at((len(inputs) - 1) * 4 * lanes)}, func() {
+	k.loop(k.length("to"), lanes, moves{taps.at((len(inputs) - 1) * 4 * lanes), ahead.at(4 * lanes)}, func() {
+		k.prefetch(ahead.at(0))
 		count := k.register()
 		k.setRegister(count, 4*lanes)
 		k.loop(count, k.width, after, func() {

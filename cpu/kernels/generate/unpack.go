@@ -35,7 +35,8 @@ type decoder struct {
 func newDecoder(k *kernel, bits int, table bool) decoder {
 	d := decoder{kernel: k, bits: bits, masks: map[int]vector{}}
 	if table {
-		d.table = []vector{k.loaded(k.argument("table").at(0), f32)}
+		d.table = []vector{k.vector()}
+		k.scope(func() { k.load(d.table[0], k.argument("table").at(0), f32) })
 	}
 	for width, low := 4, 0; width > 0; width /= 2 {
 		if bits&width != 0 {

@@ -89,6 +89,7 @@ func (m *x86) addRegister(to, from register)      { m.ADDQ(general(from), genera
 func (m *x86) advance(r register, by int)         { m.ADDQ(operand.I32(by), general(r)) }
 func (m *x86) label(name string)                  { m.Label(name) }
 func (m *x86) prefetch(a address)                 { m.PREFETCHT0(memory(a)) }
+func (m *x86) prefetchFar(a address)              { m.PREFETCHT1(memory(a)) }
 
 func (m *x86) countDown(r register, by int, label string) {
 	m.SUBQ(operand.I32(by), general(r))
