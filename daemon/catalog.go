@@ -173,11 +173,14 @@ func (h *host) Models() []chat.Listing {
 	defer h.mu.Unlock()
 	for i := range all {
 		s := h.slots[all[i].Name]
-		if s != nil && s.load != nil {
-			all[i].SureContext = s.load.sureContext
-		}
-		if s != nil && s.current != nil {
-			w, listing := s.current.worker, &all[i]
+		switch listing := &all[i]; {
+		case s == nil:
+		case s.current == nil && s.load != nil:
+			listing.SureContext = s.load.sureContext
+		case s.current == nil:
+			listing.Context = min(listing.Context, cmp.Or(s.lastContext, listing.Context))
+		default:
+			w := s.current.worker
 			listing.Loaded, listing.Context = true, w.info.Context
 			if w.info.Device.Lane != "cpu" {
 				listing.DeviceBytes = w.info.Limits.WeightBytes + w.stats.PoolBytes

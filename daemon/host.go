@@ -74,6 +74,8 @@ type slot struct {
 	idleTimer   *time.Timer
 	keepAlive   time.Duration // an app's wish, until the model is unloaded: 0 is none, and below it is for ever
 
+	lastContext int // that its last version had under the present settings, or 0
+
 	loads, restarts int
 }
 
@@ -209,8 +211,10 @@ func (h *host) release(v *version) {
 
 // retire takes the slot's version from new requests, and ends it once its users have left.
 func (s *slot) retire() {
-	if v := s.current; v != nil && v.users == 0 {
-		v.end(lanes.ErrClosed)
+	if v := s.current; v != nil {
+		if s.lastContext = v.worker.info.Context; v.users == 0 {
+			v.end(lanes.ErrClosed)
+		}
 	}
 	s.current, s.keepAlive = nil, 0
 }

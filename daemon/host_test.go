@@ -129,9 +129,11 @@ func TestTheMemoryLimitIsSharedByAllModels(t *testing.T) {
 		r.replace("config.toml", fmt.Appendf(nil, "memory.limit = '%d B'\n%s%s", bytes, tiny("a"), tiny("b")))
 	}
 	limited(2*weights - 1)
-	r.untilModel("a", func(m client.Model) bool { return m.Loads == 2 && m.Context < 32768 })
+	fitted := r.untilModel("a", func(m client.Model) bool { return m.Loads == 2 && m.Context < 32768 }).Context
 	must(r.story("b", 1))
 	wantEqual(t, "the model that made room", r.model("a").State, client.Unloaded)
+	t.Cleanup(http.DefaultClient.CloseIdleConnections)
+	(&stage{t: t, url: r.URL}).send("GET", "/v1/models/a", "").has("context_length", fmt.Sprint(fitted))
 
 	limited(weights / 2)
 	r.untilProblem("too large")

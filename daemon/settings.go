@@ -125,6 +125,7 @@ func (h *host) applySettings() {
 		}
 	}
 	for _, s := range h.slots {
+		s.lastContext = 0
 		h.unloadWhenIdle(s)
 	}
 }
