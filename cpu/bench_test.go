@@ -1,6 +1,7 @@
 package cpu_test
 
 import (
+	"fmt"
 	"math"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 
 	"twofold/cpu"
 	"twofold/cpu/kernels"
+	"twofold/lanes"
 	"twofold/lanes/lanetest"
 )
 
@@ -40,18 +42,35 @@ func BenchmarkRound(b *testing.B) {
 							// As in a copy, each round keeps the drafts of the last.
 							windows[i].Keep = load.drafts
 						}
-						fastest := math.Inf(1)
-						for b.Loop() {
-							start := processorSeconds(b)
-							mustRound(b, lane, windows)
-							fastest = min(fastest, processorSeconds(b)-start)
-						}
-						b.ReportMetric(float64(load.windows*load.rows)/fastest, "best-rows/cpu-s")
+						reportBest(b, load.windows*load.rows, func() { mustRound(b, lane, windows) })
 					})
 				}
 			})
 		}
 	}
+}
+
+// BenchmarkGuess likewise times one guess from 32,768 common tokens, and from own ones that share no panel.
+func BenchmarkGuess(b *testing.B) {
+	lane := lanetest.NewRig(b, cpu.New(cpu.Options{Threads: 1}), synthetic(b, "0.8b+mtp", "q4_k")).Lane
+	for _, count := range []int{0, 128, lanes.MaxOwnTokens} {
+		const common = 32768
+		own := make([]int32, count)
+		for i := range own {
+			own[i] = int32(common + 200*i)
+		}
+		b.Run(fmt.Sprint("own", count), func(b *testing.B) { reportBest(b, 1, guessing(b, lane, 1, 1, common, own)) })
+	}
+}
+
+func reportBest(b *testing.B, rows int, run func()) {
+	fastest := math.Inf(1)
+	for b.Loop() {
+		start := processorSeconds(b)
+		run()
+		fastest = min(fastest, processorSeconds(b)-start)
+	}
+	b.ReportMetric(float64(rows)/fastest, "best-rows/cpu-s")
 }
 
 func processorSeconds(t testing.TB) float64 {

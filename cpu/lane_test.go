@@ -133,6 +133,28 @@ func TestARoundAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestAGuessAllocatesNothing(t *testing.T) {
+	lane := lanetest.NewRig(t, cpu.New(cpu.Options{Threads: 1}), synthetic(t, "tiny-moe+mtp", "q4_k")).Lane
+	guess := guessing(t, lane, 3, 2, lanes.CommonStep, []int32{900, 300})
+	if allocations := testing.AllocsPerRun(5, guess); allocations != 0 {
+		t.Errorf("a guess makes %g allocations", allocations)
+	}
+}
+
+// guessing starts some streams, and returns a call that guesses for them all.
+func guessing(t testing.TB, lane lanes.Lane, streams, depth, common int, own []int32) func() {
+	windows, guesses := roundOf(t, lane, streams, 0, 4), []lanes.Guess(nil)
+	mustRound(t, lane, windows)
+	for _, w := range windows {
+		guesses = append(guesses, lanes.Guess{Slot: w.Slot, Pages: w.Pages, Position: 4, Depth: depth, Sampling: w.Sampling, Common: common, Own: own})
+	}
+	return func() {
+		if _, err := lane.(lanes.Guesser).Guess(guesses); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestShrinkingAPoolReturnsItsMemory(t *testing.T) {
 	rig := lanetest.NewRig(t, cpu.New(cpu.Options{}), synthetic(t, "tiny", "q4_k"))
 	resident := func() int64 {

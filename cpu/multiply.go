@@ -27,9 +27,8 @@ func (w *worker) addCodes(sums sheet, m *matrix, in []kernels.Block, rows, input
 	for row := 0; row < rows; {
 		tile, height := tiles.Fitting(rows - row)
 		pace := pieces(bytesPerRow*height, kernels.SpanBlocks*kernels.FetchesPerBlock)
-		for ; row+height <= rows; row += height {
-			tile(sums.at(row, 0), codes, w.affine, in[row*kernels.SpanBlocks:], next[min(len(next), bytesPerRow*row):], pace)
-		}
+		tile(sums.at(row, 0), codes, w.affine, in[row*kernels.SpanBlocks:], next[min(len(next), bytesPerRow*row):], pace, (rows-row)/height)
+		row = rows - (rows-row)%height
 	}
 }
 

@@ -154,67 +154,67 @@ func avx2Widen3(weights []float32, packed []byte, affine []float32)
 func avx2Widen4(weights []float32, packed []byte, affine []float32)
 
 //go:noescape
-func avx2Codes0x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes0x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes0x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes0x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes1x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes1x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes1x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes1x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes2x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes2x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes2x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes2x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes0x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes0x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes0x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes0x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes1x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes1x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes1x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes1x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes2x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes2x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes2x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes2x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes0x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes0x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes0x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes0x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes1x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes1x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes1x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes1x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes2x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes2x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Codes2x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Codes2x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Centred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Centred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Centred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Centred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx2Centred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx2Centred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
 func avx2DirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)

@@ -168,37 +168,37 @@ func avx512Widen3(weights []float32, packed []byte, affine []float32)
 func avx512Widen4(weights []float32, packed []byte, affine []float32)
 
 //go:noescape
-func avx512Codes0x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx512Codes0x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx512Codes0x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx512Codes0x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx512Codes0x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx512Codes0x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx512Codes0x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx512Codes0x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx512Codes0x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx512Codes0x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx512Codes0x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx512Codes0x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx512Codes0x0x3(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx512Codes0x0x3(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx512Codes0x1x3(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx512Codes0x1x3(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx512Centred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx512Centred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx512Centred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx512Centred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func avx512Centred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func avx512Centred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
 func avx512DirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)

@@ -49,7 +49,8 @@ const BlockBytes = int(unsafe.Sizeof(Block{}))
 // The codes lie as [input / 4][output][input % 4]. For each group of inputs,
 // affine holds a Panel of scales and then a Panel of offsets. As it goes, the tile
 // prefetches from ahead, FetchesPerBlock times a block and pace bytes apart.
-type CodeTile func(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+// One call runs several tiles, on rows that follow each other.
+type CodeTile func(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 // FetchesPerBlock is how often a CodeTile prefetches.
 const FetchesPerBlock = 16

@@ -190,7 +190,18 @@ func TestCodeTiles(t *testing.T) {
 			for _, p := range []Packing{{Bits: bits, Group: 16, Centred: bits == 6}, {Bits: bits, Group: 32}} {
 				checkTiles(t, fmt.Sprintf("%+v", p), 16*float32(below)*peak(x),
 					func(s *Set) *Tiles[CodeTile] { return s.CodeTiles(p) },
-					func(tile CodeTile, sums []float32, row int) { tile(sums, codes, affine, in[row*SpanBlocks:], nil, 64) })
+					func(tile CodeTile, sums []float32, row int) {
+						tile(sums, codes, affine, in[row*SpanBlocks:], nil, 64, 1)
+					})
+				together := t.floats(8 * Stride)
+				apart, tiles := slices.Clone(together), t.set.CodeTiles(p)
+				tiles[1](together, codes, affine, in, nil, 64, 3)
+				for row := range 6 {
+					tiles[0](apart[row*Stride:], codes, affine, in[row*SpanBlocks:], nil, 64, 1)
+				}
+				if !slices.Equal(together, apart) {
+					t.Errorf("%+v: three tiles in one call differ from their rows alone", p)
+				}
 			}
 		}
 	})
@@ -233,7 +244,7 @@ func TestDirectTilesGiveTheBitsOfUnpackedOnes(t *testing.T) {
 					if t.set.Unpack[p.Bits](codes, span[start:]); p.Table {
 						t.set.Lookup(codes, span[start:], table)
 					}
-					t.set.CodeTiles(p)[i](want, codes, affine, in[s*apart:], nil, 0)
+					t.set.CodeTiles(p)[i](want, codes, affine, in[s*apart:], nil, 0, 1)
 				}
 				if tile(got, panel, panel[codesAt:], table, in[:inputs/BlockWidth], spans, apart*BlockBytes, minusZero); !slices.Equal(got, want) {
 					t.Errorf("%+v, %d rows, %d spans: the sums differ", p, 1<<i, spans)

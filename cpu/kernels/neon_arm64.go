@@ -154,49 +154,49 @@ func neonWiden3(weights []float32, packed []byte, affine []float32)
 func neonWiden4(weights []float32, packed []byte, affine []float32)
 
 //go:noescape
-func neonCodes0x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes0x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCodes0x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes0x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCodes2x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes2x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCodes2x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes2x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCodes0x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes0x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCodes0x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes0x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCodes2x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes2x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCodes2x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes2x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCodes0x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes0x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCodes0x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes0x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCodes2x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes2x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCodes2x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCodes2x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCentred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCentred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCentred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCentred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
-func neonCentred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
+func neonCentred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
 //go:noescape
 func neonDirectIQ4XSx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)

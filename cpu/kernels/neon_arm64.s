@@ -1247,8 +1247,8 @@ loop2:
 	BGT loop1
 	RET
 
-// func neonCodes0x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes0x0x0(SB), NOSPLIT, $0-128
+// func neonCodes0x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes0x0x0(SB), NOSPLIT, $0-136
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
 	MOVD in_base+72(FP), R1
@@ -1256,87 +1256,49 @@ TEXT ·neonCodes0x0x0(SB), NOSPLIT, $0-128
 	MOVD affine_base+48(FP), R3
 	MOVD ahead_base+96(FP), R4
 	MOVD pace+120(FP), R5
-	MOVD $4, R6
+	MOVD tiles+128(FP), R6
 loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
 	FMOVQ 0(R0), F2
 	FMOVQ 16(R0), F3
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 0(R7), F4
-	FMOVQ 16(R7), F5
-	FMOVS 0(R10), F6
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 128(R7), F4
-	FMOVQ 144(R7), F5
-	FMOVS 4(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 256(R7), F4
-	FMOVQ 272(R7), F5
-	FMOVS 8(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 384(R7), F4
-	FMOVQ 400(R7), F5
-	FMOVS 12(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 0(R8), F4
-	FMOVQ 128(R8), F5
-	FMOVQ 16(R8), F6
-	FMOVQ 144(R8), F7
-	FMOVS 40(R10), F8
-	FMOVS 32(R10), F9
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e24dc00 // fmul
-	WORD $0x4f8810a2 // fmla [0]
-	WORD $0x4f891002 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e26dc21 // fmul
-	WORD $0x4f8810e3 // fmla [0]
-	WORD $0x4f891023 // fmla [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F4
-	FMOVQ 528(R7), F5
-	FMOVS 16(R10), F6
+	FMOVQ 16(R8), F5
+	FMOVS 0(R11), F6
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 640(R7), F4
-	FMOVQ 656(R7), F5
-	FMOVS 20(R10), F6
+	FMOVQ 128(R8), F4
+	FMOVQ 144(R8), F5
+	FMOVS 4(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 768(R7), F4
-	FMOVQ 784(R7), F5
-	FMOVS 24(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 896(R7), F4
-	FMOVQ 912(R7), F5
-	FMOVS 28(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 256(R8), F4
-	FMOVQ 384(R8), F5
-	FMOVQ 272(R8), F6
-	FMOVQ 400(R8), F7
-	FMOVS 44(R10), F8
-	FMOVS 32(R10), F9
+	FMOVQ 272(R8), F5
+	FMOVS 8(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 384(R8), F4
+	FMOVQ 400(R8), F5
+	FMOVS 12(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 0(R9), F4
+	FMOVQ 128(R9), F5
+	FMOVQ 16(R9), F6
+	FMOVQ 144(R9), F7
+	FMOVS 40(R11), F8
+	FMOVS 32(R11), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
 	WORD $0x4f8810a2 // fmla [0]
@@ -1345,22 +1307,69 @@ loop2:
 	WORD $0x6e26dc21 // fmul
 	WORD $0x4f8810e3 // fmla [0]
 	WORD $0x4f891023 // fmla [0]
-	ADD $1024, R7
-	ADD $512, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F4
+	FMOVQ 528(R8), F5
+	FMOVS 16(R11), F6
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 640(R8), F4
+	FMOVQ 656(R8), F5
+	FMOVS 20(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F4
+	FMOVQ 784(R8), F5
+	FMOVS 24(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 896(R8), F4
+	FMOVQ 912(R8), F5
+	FMOVS 28(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 256(R9), F4
+	FMOVQ 384(R9), F5
+	FMOVQ 272(R9), F6
+	FMOVQ 400(R9), F7
+	FMOVS 44(R11), F8
+	FMOVS 32(R11), F9
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e24dc00 // fmul
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
+	ADD $1024, R8
+	ADD $512, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
 	FMOVQ F2, 0(R0)
 	FMOVQ F3, 16(R0)
 	ADD $32, R0
 	ADD $32, R2
 	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $1088, R0
+	ADD $448, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonCodes0x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes0x1x0(SB), NOSPLIT, $0-128
+// func neonCodes0x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes0x1x0(SB), NOSPLIT, $0-136
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
 	MOVD in_base+72(FP), R1
@@ -1368,223 +1377,73 @@ TEXT ·neonCodes0x1x0(SB), NOSPLIT, $0-128
 	MOVD affine_base+48(FP), R3
 	MOVD ahead_base+96(FP), R4
 	MOVD pace+120(FP), R5
-	MOVD $4, R6
+	MOVD tiles+128(FP), R6
 loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
 	FMOVQ 0(R0), F2
 	FMOVQ 16(R0), F3
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 0(R7), F4
-	FMOVQ 16(R7), F5
-	FMOVS 0(R10), F6
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 128(R7), F4
-	FMOVQ 144(R7), F5
-	FMOVS 4(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 256(R7), F4
-	FMOVQ 272(R7), F5
-	FMOVS 8(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 384(R7), F4
-	FMOVQ 400(R7), F5
-	FMOVS 12(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F4
-	FMOVQ 528(R7), F5
-	FMOVS 16(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 640(R7), F4
-	FMOVQ 656(R7), F5
-	FMOVS 20(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 768(R7), F4
-	FMOVQ 784(R7), F5
-	FMOVS 24(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 896(R7), F4
-	FMOVQ 912(R7), F5
-	FMOVS 28(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 0(R8), F4
-	FMOVQ 128(R8), F5
-	FMOVQ 16(R8), F6
-	FMOVQ 144(R8), F7
-	FMOVS 36(R10), F8
-	FMOVS 32(R10), F9
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e24dc00 // fmul
-	WORD $0x4f8810a2 // fmla [0]
-	WORD $0x4f891002 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e26dc21 // fmul
-	WORD $0x4f8810e3 // fmla [0]
-	WORD $0x4f891023 // fmla [0]
-	ADD $1024, R7
-	ADD $256, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
-	FMOVQ F2, 0(R0)
-	FMOVQ F3, 16(R0)
-	ADD $32, R0
-	ADD $32, R2
-	ADD $32, R3
-	SUBS $1, R6
-	BGT loop1
-	RET
-
-// func neonCodes2x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes2x0x0(SB), NOSPLIT, $0-128
-	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
-	MOVD in_base+72(FP), R1
-	MOVD codes_base+24(FP), R2
-	MOVD affine_base+48(FP), R3
-	MOVD ahead_base+96(FP), R4
-	MOVD pace+120(FP), R5
-	MOVD $4, R6
-loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
-	FMOVQ 0(R0), F2
-	FMOVQ 16(R0), F3
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 0(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 16(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 0(R10), F6
+	FMOVQ 16(R8), F5
+	FMOVS 0(R11), F6
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 128(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 144(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 4(R10), F6
+	FMOVQ 128(R8), F4
+	FMOVQ 144(R8), F5
+	FMOVS 4(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 256(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 272(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 8(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 384(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 400(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 12(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 0(R8), F4
-	FMOVQ 128(R8), F5
-	FMOVQ 192(R15), F6
-	WORD $0x4e26cc85 // fmla
-	FMOVQ 16(R8), F6
-	FMOVQ 144(R8), F7
-	FMOVQ 192(R15), F8
-	WORD $0x4e28ccc7 // fmla
-	FMOVS 40(R10), F8
-	FMOVS 32(R10), F9
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e24dc00 // fmul
-	WORD $0x4f8810a2 // fmla [0]
-	WORD $0x4f891002 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e26dc21 // fmul
-	WORD $0x4f8810e3 // fmla [0]
-	WORD $0x4f891023 // fmla [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 528(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 16(R10), F6
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 640(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 656(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 20(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 768(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 784(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 24(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 896(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 912(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 28(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 256(R8), F4
-	FMOVQ 384(R8), F5
-	FMOVQ 192(R15), F6
-	WORD $0x4e26cc85 // fmla
-	FMOVQ 272(R8), F6
-	FMOVQ 400(R8), F7
-	FMOVQ 192(R15), F8
-	WORD $0x4e28ccc7 // fmla
-	FMOVS 44(R10), F8
-	FMOVS 32(R10), F9
+	FMOVQ 272(R8), F5
+	FMOVS 8(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 384(R8), F4
+	FMOVQ 400(R8), F5
+	FMOVS 12(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F4
+	FMOVQ 528(R8), F5
+	FMOVS 16(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 640(R8), F4
+	FMOVQ 656(R8), F5
+	FMOVS 20(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F4
+	FMOVQ 784(R8), F5
+	FMOVS 24(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 896(R8), F4
+	FMOVQ 912(R8), F5
+	FMOVS 28(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 0(R9), F4
+	FMOVQ 128(R9), F5
+	FMOVQ 16(R9), F6
+	FMOVQ 144(R9), F7
+	FMOVS 36(R11), F8
+	FMOVS 32(R11), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
 	WORD $0x4f8810a2 // fmla [0]
@@ -1593,22 +1452,29 @@ loop2:
 	WORD $0x6e26dc21 // fmul
 	WORD $0x4f8810e3 // fmla [0]
 	WORD $0x4f891023 // fmla [0]
-	ADD $1024, R7
-	ADD $512, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
+	ADD $1024, R8
+	ADD $256, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
 	FMOVQ F2, 0(R0)
 	FMOVQ F3, 16(R0)
 	ADD $32, R0
 	ADD $32, R2
 	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $1088, R0
+	ADD $448, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonCodes2x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes2x1x0(SB), NOSPLIT, $0-128
+// func neonCodes2x0x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes2x0x0(SB), NOSPLIT, $0-136
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
 	MOVD in_base+72(FP), R1
@@ -1616,107 +1482,69 @@ TEXT ·neonCodes2x1x0(SB), NOSPLIT, $0-128
 	MOVD affine_base+48(FP), R3
 	MOVD ahead_base+96(FP), R4
 	MOVD pace+120(FP), R5
-	MOVD $4, R6
+	MOVD tiles+128(FP), R6
 loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
 	FMOVQ 0(R0), F2
 	FMOVQ 16(R0), F3
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 0(R7), F4
+	FMOVQ 0(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 16(R7), F5
+	FMOVQ 16(R8), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 0(R10), F6
+	FMOVS 0(R11), F6
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 128(R7), F4
+	FMOVQ 128(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 144(R7), F5
+	FMOVQ 144(R8), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 4(R10), F6
+	FMOVS 4(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 256(R7), F4
+	FMOVQ 256(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 272(R7), F5
+	FMOVQ 272(R8), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 8(R10), F6
+	FMOVS 8(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 384(R7), F4
+	FMOVQ 384(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	FMOVQ 400(R7), F5
+	FMOVQ 400(R8), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
-	FMOVS 12(R10), F6
+	FMOVS 12(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 528(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 16(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 640(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 656(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 20(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 768(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 784(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 24(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 896(R7), F4
-	FMOVQ 176(R15), F7
-	WORD $0x6e271c84 // eor
-	FMOVQ 912(R7), F5
-	FMOVQ 176(R15), F7
-	WORD $0x6e271ca5 // eor
-	FMOVS 28(R10), F6
-	WORD $0x4f86e080 // sdot [0]
-	WORD $0x4f86e0a1 // sdot [0]
-	FMOVQ 0(R8), F4
-	FMOVQ 128(R8), F5
+	FMOVQ 0(R9), F4
+	FMOVQ 128(R9), F5
 	FMOVQ 192(R15), F6
 	WORD $0x4e26cc85 // fmla
-	FMOVQ 16(R8), F6
-	FMOVQ 144(R8), F7
+	FMOVQ 16(R9), F6
+	FMOVQ 144(R9), F7
 	FMOVQ 192(R15), F8
 	WORD $0x4e28ccc7 // fmla
-	FMOVS 36(R10), F8
-	FMOVS 32(R10), F9
+	FMOVS 40(R11), F8
+	FMOVS 32(R11), F9
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e24dc00 // fmul
 	WORD $0x4f8810a2 // fmla [0]
@@ -1725,22 +1553,89 @@ loop2:
 	WORD $0x6e26dc21 // fmul
 	WORD $0x4f8810e3 // fmla [0]
 	WORD $0x4f891023 // fmla [0]
-	ADD $1024, R7
-	ADD $256, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 528(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 16(R11), F6
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 640(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 656(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 20(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 784(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 24(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 896(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 912(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 28(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 256(R9), F4
+	FMOVQ 384(R9), F5
+	FMOVQ 192(R15), F6
+	WORD $0x4e26cc85 // fmla
+	FMOVQ 272(R9), F6
+	FMOVQ 400(R9), F7
+	FMOVQ 192(R15), F8
+	WORD $0x4e28ccc7 // fmla
+	FMOVS 44(R11), F8
+	FMOVS 32(R11), F9
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e24dc00 // fmul
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
+	ADD $1024, R8
+	ADD $512, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
 	FMOVQ F2, 0(R0)
 	FMOVQ F3, 16(R0)
 	ADD $32, R0
 	ADD $32, R2
 	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $1088, R0
+	ADD $448, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonCodes0x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes0x0x1(SB), NOSPLIT, $0-128
+// func neonCodes2x1x0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes2x1x0(SB), NOSPLIT, $0-136
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
 	MOVD in_base+72(FP), R1
@@ -1748,127 +1643,206 @@ TEXT ·neonCodes0x0x1(SB), NOSPLIT, $0-128
 	MOVD affine_base+48(FP), R3
 	MOVD ahead_base+96(FP), R4
 	MOVD pace+120(FP), R5
-	MOVD $4, R6
+	MOVD tiles+128(FP), R6
 loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
+	FMOVQ 0(R0), F2
+	FMOVQ 16(R0), F3
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 0(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 16(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 0(R11), F6
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 128(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 144(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 4(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 256(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 272(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 8(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 384(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 400(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 12(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 528(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 16(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 640(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 656(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 20(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 784(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 24(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 896(R8), F4
+	FMOVQ 176(R15), F7
+	WORD $0x6e271c84 // eor
+	FMOVQ 912(R8), F5
+	FMOVQ 176(R15), F7
+	WORD $0x6e271ca5 // eor
+	FMOVS 28(R11), F6
+	WORD $0x4f86e080 // sdot [0]
+	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 0(R9), F4
+	FMOVQ 128(R9), F5
+	FMOVQ 192(R15), F6
+	WORD $0x4e26cc85 // fmla
+	FMOVQ 16(R9), F6
+	FMOVQ 144(R9), F7
+	FMOVQ 192(R15), F8
+	WORD $0x4e28ccc7 // fmla
+	FMOVS 36(R11), F8
+	FMOVS 32(R11), F9
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e24dc00 // fmul
+	WORD $0x4f8810a2 // fmla [0]
+	WORD $0x4f891002 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e26dc21 // fmul
+	WORD $0x4f8810e3 // fmla [0]
+	WORD $0x4f891023 // fmla [0]
+	ADD $1024, R8
+	ADD $256, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
+	FMOVQ F2, 0(R0)
+	FMOVQ F3, 16(R0)
+	ADD $32, R0
+	ADD $32, R2
+	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $1088, R0
+	ADD $448, R1
+	SUBS $1, R6
+	BGT loop1
+	RET
+
+// func neonCodes0x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes0x0x1(SB), NOSPLIT, $0-136
+	MOVD $constants<>(SB), R15
+	MOVD sums_base+0(FP), R0
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD tiles+128(FP), R6
+loop1:
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
 	FMOVQ 0(R0), F4
 	FMOVQ 16(R0), F5
 	FMOVQ 1088(R0), F6
 	FMOVQ 1104(R0), F7
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 0(R7), F8
-	FMOVQ 16(R7), F9
-	FMOVS 0(R10), F10
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 448(R10), F10
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 128(R7), F8
-	FMOVQ 144(R7), F9
-	FMOVS 4(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 452(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 256(R7), F8
-	FMOVQ 272(R7), F9
-	FMOVS 8(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 456(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 384(R7), F8
-	FMOVQ 400(R7), F9
-	FMOVS 12(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 460(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 0(R8), F8
-	FMOVQ 128(R8), F9
-	FMOVQ 16(R8), F10
-	FMOVQ 144(R8), F11
-	FMOVS 40(R10), F12
-	FMOVS 32(R10), F13
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e28dc00 // fmul
-	WORD $0x4f8c1124 // fmla [0]
-	WORD $0x4f8d1004 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e2adc21 // fmul
-	WORD $0x4f8c1165 // fmla [0]
-	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 488(R10), F12
-	FMOVS 480(R10), F13
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e28dc42 // fmul
-	WORD $0x4f8c1126 // fmla [0]
-	WORD $0x4f8d1046 // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e2adc63 // fmul
-	WORD $0x4f8c1167 // fmla [0]
-	WORD $0x4f8d1067 // fmla [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F8
-	FMOVQ 528(R7), F9
-	FMOVS 16(R10), F10
+	FMOVQ 16(R8), F9
+	FMOVS 0(R11), F10
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 464(R10), F10
+	FMOVS 448(R11), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 640(R7), F8
-	FMOVQ 656(R7), F9
-	FMOVS 20(R10), F10
+	FMOVQ 128(R8), F8
+	FMOVQ 144(R8), F9
+	FMOVS 4(R11), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 468(R10), F10
+	FMOVS 452(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 768(R7), F8
-	FMOVQ 784(R7), F9
-	FMOVS 24(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 472(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 896(R7), F8
-	FMOVQ 912(R7), F9
-	FMOVS 28(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 476(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 256(R8), F8
-	FMOVQ 384(R8), F9
-	FMOVQ 272(R8), F10
-	FMOVQ 400(R8), F11
-	FMOVS 44(R10), F12
-	FMOVS 32(R10), F13
+	FMOVQ 272(R8), F9
+	FMOVS 8(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 456(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 384(R8), F8
+	FMOVQ 400(R8), F9
+	FMOVS 12(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 460(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 0(R9), F8
+	FMOVQ 128(R9), F9
+	FMOVQ 16(R9), F10
+	FMOVQ 144(R9), F11
+	FMOVS 40(R11), F12
+	FMOVS 32(R11), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
 	WORD $0x4f8c1124 // fmla [0]
@@ -1877,8 +1851,8 @@ loop2:
 	WORD $0x6e2adc21 // fmul
 	WORD $0x4f8c1165 // fmla [0]
 	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 492(R10), F12
-	FMOVS 480(R10), F13
+	FMOVS 488(R11), F12
+	FMOVS 480(R11), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
 	WORD $0x4f8c1126 // fmla [0]
@@ -1887,11 +1861,75 @@ loop2:
 	WORD $0x6e2adc63 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d1067 // fmla [0]
-	ADD $1024, R7
-	ADD $512, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F8
+	FMOVQ 528(R8), F9
+	FMOVS 16(R11), F10
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 464(R11), F10
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 640(R8), F8
+	FMOVQ 656(R8), F9
+	FMOVS 20(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 468(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F8
+	FMOVQ 784(R8), F9
+	FMOVS 24(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 472(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 896(R8), F8
+	FMOVQ 912(R8), F9
+	FMOVS 28(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 476(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 256(R9), F8
+	FMOVQ 384(R9), F9
+	FMOVQ 272(R9), F10
+	FMOVQ 400(R9), F11
+	FMOVS 44(R11), F12
+	FMOVS 32(R11), F13
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e28dc00 // fmul
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 492(R11), F12
+	FMOVS 480(R11), F13
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e28dc42 // fmul
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
+	ADD $1024, R8
+	ADD $512, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 1088(R0)
@@ -1899,148 +1937,19 @@ loop2:
 	ADD $32, R0
 	ADD $32, R2
 	ADD $32, R3
-	SUBS $1, R6
-	BGT loop1
-	RET
-
-// func neonCodes0x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes0x1x1(SB), NOSPLIT, $0-128
-	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
-	MOVD in_base+72(FP), R1
-	MOVD codes_base+24(FP), R2
-	MOVD affine_base+48(FP), R3
-	MOVD ahead_base+96(FP), R4
-	MOVD pace+120(FP), R5
-	MOVD $4, R6
-loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
-	FMOVQ 0(R0), F4
-	FMOVQ 16(R0), F5
-	FMOVQ 1088(R0), F6
-	FMOVQ 1104(R0), F7
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 0(R7), F8
-	FMOVQ 16(R7), F9
-	FMOVS 0(R10), F10
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 448(R10), F10
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 128(R7), F8
-	FMOVQ 144(R7), F9
-	FMOVS 4(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 452(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 256(R7), F8
-	FMOVQ 272(R7), F9
-	FMOVS 8(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 456(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 384(R7), F8
-	FMOVQ 400(R7), F9
-	FMOVS 12(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 460(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F8
-	FMOVQ 528(R7), F9
-	FMOVS 16(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 464(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 640(R7), F8
-	FMOVQ 656(R7), F9
-	FMOVS 20(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 468(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 768(R7), F8
-	FMOVQ 784(R7), F9
-	FMOVS 24(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 472(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 896(R7), F8
-	FMOVQ 912(R7), F9
-	FMOVS 28(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 476(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 0(R8), F8
-	FMOVQ 128(R8), F9
-	FMOVQ 16(R8), F10
-	FMOVQ 144(R8), F11
-	FMOVS 36(R10), F12
-	FMOVS 32(R10), F13
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e28dc00 // fmul
-	WORD $0x4f8c1124 // fmla [0]
-	WORD $0x4f8d1004 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e2adc21 // fmul
-	WORD $0x4f8c1165 // fmla [0]
-	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 484(R10), F12
-	FMOVS 480(R10), F13
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e28dc42 // fmul
-	WORD $0x4f8c1126 // fmla [0]
-	WORD $0x4f8d1046 // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e2adc63 // fmul
-	WORD $0x4f8c1167 // fmla [0]
-	WORD $0x4f8d1067 // fmla [0]
-	ADD $1024, R7
-	ADD $256, R8
-	ADD $56, R10
-	SUBS $1024, R9
+	SUBS $1, R7
 	BGT loop2
-	FMOVQ F4, 0(R0)
-	FMOVQ F5, 16(R0)
-	FMOVQ F6, 1088(R0)
-	FMOVQ F7, 1104(R0)
-	ADD $32, R0
-	ADD $32, R2
-	ADD $32, R3
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $2176, R0
+	ADD $896, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonCodes2x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes2x0x1(SB), NOSPLIT, $0-128
+// func neonCodes0x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes0x1x1(SB), NOSPLIT, $0-136
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
 	MOVD in_base+72(FP), R1
@@ -2048,167 +1957,101 @@ TEXT ·neonCodes2x0x1(SB), NOSPLIT, $0-128
 	MOVD affine_base+48(FP), R3
 	MOVD ahead_base+96(FP), R4
 	MOVD pace+120(FP), R5
-	MOVD $4, R6
+	MOVD tiles+128(FP), R6
 loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
 	FMOVQ 0(R0), F4
 	FMOVQ 16(R0), F5
 	FMOVQ 1088(R0), F6
 	FMOVQ 1104(R0), F7
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 0(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 16(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 0(R10), F10
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 448(R10), F10
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 128(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 144(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 4(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 452(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 256(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 272(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 8(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 456(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 384(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 400(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 12(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 460(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 0(R8), F8
-	FMOVQ 128(R8), F9
-	FMOVQ 192(R15), F10
-	WORD $0x4e2acd09 // fmla
-	FMOVQ 16(R8), F10
-	FMOVQ 144(R8), F11
-	FMOVQ 192(R15), F12
-	WORD $0x4e2ccd4b // fmla
-	FMOVS 40(R10), F12
-	FMOVS 32(R10), F13
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e28dc00 // fmul
-	WORD $0x4f8c1124 // fmla [0]
-	WORD $0x4f8d1004 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e2adc21 // fmul
-	WORD $0x4f8c1165 // fmla [0]
-	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 488(R10), F12
-	FMOVS 480(R10), F13
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e28dc42 // fmul
-	WORD $0x4f8c1126 // fmla [0]
-	WORD $0x4f8d1046 // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e2adc63 // fmul
-	WORD $0x4f8c1167 // fmla [0]
-	WORD $0x4f8d1067 // fmla [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 528(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 16(R10), F10
+	FMOVQ 16(R8), F9
+	FMOVS 0(R11), F10
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 464(R10), F10
+	FMOVS 448(R11), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 640(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 656(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 20(R10), F10
+	FMOVQ 128(R8), F8
+	FMOVQ 144(R8), F9
+	FMOVS 4(R11), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 468(R10), F10
+	FMOVS 452(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 768(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 784(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 24(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 472(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 896(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 912(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 28(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 476(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 256(R8), F8
-	FMOVQ 384(R8), F9
-	FMOVQ 192(R15), F10
-	WORD $0x4e2acd09 // fmla
-	FMOVQ 272(R8), F10
-	FMOVQ 400(R8), F11
-	FMOVQ 192(R15), F12
-	WORD $0x4e2ccd4b // fmla
-	FMOVS 44(R10), F12
-	FMOVS 32(R10), F13
+	FMOVQ 272(R8), F9
+	FMOVS 8(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 456(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 384(R8), F8
+	FMOVQ 400(R8), F9
+	FMOVS 12(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 460(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F8
+	FMOVQ 528(R8), F9
+	FMOVS 16(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 464(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 640(R8), F8
+	FMOVQ 656(R8), F9
+	FMOVS 20(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 468(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F8
+	FMOVQ 784(R8), F9
+	FMOVS 24(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 472(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 896(R8), F8
+	FMOVQ 912(R8), F9
+	FMOVS 28(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 476(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 0(R9), F8
+	FMOVQ 128(R9), F9
+	FMOVQ 16(R9), F10
+	FMOVQ 144(R9), F11
+	FMOVS 36(R11), F12
+	FMOVS 32(R11), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
 	WORD $0x4f8c1124 // fmla [0]
@@ -2217,8 +2060,8 @@ loop2:
 	WORD $0x6e2adc21 // fmul
 	WORD $0x4f8c1165 // fmla [0]
 	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 492(R10), F12
-	FMOVS 480(R10), F13
+	FMOVS 484(R11), F12
+	FMOVS 480(R11), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
 	WORD $0x4f8c1126 // fmla [0]
@@ -2227,11 +2070,11 @@ loop2:
 	WORD $0x6e2adc63 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d1067 // fmla [0]
-	ADD $1024, R7
-	ADD $512, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
+	ADD $1024, R8
+	ADD $256, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 1088(R0)
@@ -2239,12 +2082,19 @@ loop2:
 	ADD $32, R0
 	ADD $32, R2
 	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $2176, R0
+	ADD $896, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonCodes2x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes2x1x1(SB), NOSPLIT, $0-128
+// func neonCodes2x0x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes2x0x1(SB), NOSPLIT, $0-136
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
 	MOVD in_base+72(FP), R1
@@ -2252,135 +2102,85 @@ TEXT ·neonCodes2x1x1(SB), NOSPLIT, $0-128
 	MOVD affine_base+48(FP), R3
 	MOVD ahead_base+96(FP), R4
 	MOVD pace+120(FP), R5
-	MOVD $4, R6
+	MOVD tiles+128(FP), R6
 loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
 	FMOVQ 0(R0), F4
 	FMOVQ 16(R0), F5
 	FMOVQ 1088(R0), F6
 	FMOVQ 1104(R0), F7
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 0(R7), F8
+	FMOVQ 0(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 16(R7), F9
+	FMOVQ 16(R8), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 0(R10), F10
+	FMOVS 0(R11), F10
 	WORD $0x6f00e400 // movi 0
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 448(R10), F10
+	FMOVS 448(R11), F10
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 128(R7), F8
+	FMOVQ 128(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 144(R7), F9
+	FMOVQ 144(R8), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 4(R10), F10
+	FMOVS 4(R11), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 452(R10), F10
+	FMOVS 452(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 256(R7), F8
+	FMOVQ 256(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 272(R7), F9
+	FMOVQ 272(R8), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 8(R10), F10
+	FMOVS 8(R11), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 456(R10), F10
+	FMOVS 456(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 384(R7), F8
+	FMOVQ 384(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	FMOVQ 400(R7), F9
+	FMOVQ 400(R8), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
-	FMOVS 12(R10), F10
+	FMOVS 12(R11), F10
 	WORD $0x4f8ae100 // sdot [0]
 	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 460(R10), F10
+	FMOVS 460(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 528(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 16(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 464(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 640(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 656(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 20(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 468(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 768(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 784(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 24(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 472(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 896(R7), F8
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d08 // eor
-	FMOVQ 912(R7), F9
-	FMOVQ 176(R15), F11
-	WORD $0x6e2b1d29 // eor
-	FMOVS 28(R10), F10
-	WORD $0x4f8ae100 // sdot [0]
-	WORD $0x4f8ae121 // sdot [0]
-	FMOVS 476(R10), F10
-	WORD $0x4f8ae102 // sdot [0]
-	WORD $0x4f8ae123 // sdot [0]
-	FMOVQ 0(R8), F8
-	FMOVQ 128(R8), F9
+	FMOVQ 0(R9), F8
+	FMOVQ 128(R9), F9
 	FMOVQ 192(R15), F10
 	WORD $0x4e2acd09 // fmla
-	FMOVQ 16(R8), F10
-	FMOVQ 144(R8), F11
+	FMOVQ 16(R9), F10
+	FMOVQ 144(R9), F11
 	FMOVQ 192(R15), F12
 	WORD $0x4e2ccd4b // fmla
-	FMOVS 36(R10), F12
-	FMOVS 32(R10), F13
+	FMOVS 40(R11), F12
+	FMOVS 32(R11), F13
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e28dc00 // fmul
 	WORD $0x4f8c1124 // fmla [0]
@@ -2389,8 +2189,8 @@ loop2:
 	WORD $0x6e2adc21 // fmul
 	WORD $0x4f8c1165 // fmla [0]
 	WORD $0x4f8d1025 // fmla [0]
-	FMOVS 484(R10), F12
-	FMOVS 480(R10), F13
+	FMOVS 488(R11), F12
+	FMOVS 480(R11), F13
 	WORD $0x4e21d842 // scvtf
 	WORD $0x6e28dc42 // fmul
 	WORD $0x4f8c1126 // fmla [0]
@@ -2399,11 +2199,95 @@ loop2:
 	WORD $0x6e2adc63 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d1067 // fmla [0]
-	ADD $1024, R7
-	ADD $256, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 528(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 16(R11), F10
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 464(R11), F10
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 640(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 656(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 20(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 468(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 784(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 24(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 472(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 896(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 912(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 28(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 476(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 256(R9), F8
+	FMOVQ 384(R9), F9
+	FMOVQ 192(R15), F10
+	WORD $0x4e2acd09 // fmla
+	FMOVQ 272(R9), F10
+	FMOVQ 400(R9), F11
+	FMOVQ 192(R15), F12
+	WORD $0x4e2ccd4b // fmla
+	FMOVS 44(R11), F12
+	FMOVS 32(R11), F13
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e28dc00 // fmul
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 492(R11), F12
+	FMOVS 480(R11), F13
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e28dc42 // fmul
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
+	ADD $1024, R8
+	ADD $512, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 1088(R0)
@@ -2411,280 +2295,19 @@ loop2:
 	ADD $32, R0
 	ADD $32, R2
 	ADD $32, R3
-	SUBS $1, R6
-	BGT loop1
-	RET
-
-// func neonCodes0x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes0x0x2(SB), NOSPLIT, $0-128
-	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
-	MOVD in_base+72(FP), R1
-	MOVD codes_base+24(FP), R2
-	MOVD affine_base+48(FP), R3
-	MOVD ahead_base+96(FP), R4
-	MOVD pace+120(FP), R5
-	MOVD $4, R6
-loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
-	FMOVQ 0(R0), F8
-	FMOVQ 16(R0), F9
-	FMOVQ 1088(R0), F10
-	FMOVQ 1104(R0), F11
-	FMOVQ 2176(R0), F12
-	FMOVQ 2192(R0), F13
-	FMOVQ 3264(R0), F14
-	FMOVQ 3280(R0), F15
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 0(R7), F16
-	FMOVQ 16(R7), F17
-	FMOVS 0(R10), F18
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 448(R10), F18
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 896(R10), F18
-	WORD $0x6f00e404 // movi 0
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x6f00e405 // movi 0
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1344(R10), F18
-	WORD $0x6f00e406 // movi 0
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x6f00e407 // movi 0
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 128(R7), F16
-	FMOVQ 144(R7), F17
-	FMOVS 4(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 452(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 900(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1348(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 256(R7), F16
-	FMOVQ 272(R7), F17
-	FMOVS 8(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 456(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 904(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1352(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 384(R7), F16
-	FMOVQ 400(R7), F17
-	FMOVS 12(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 460(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 908(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1356(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 0(R8), F16
-	FMOVQ 128(R8), F17
-	FMOVQ 16(R8), F18
-	FMOVQ 144(R8), F19
-	FMOVS 40(R10), F20
-	FMOVS 32(R10), F21
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e30dc00 // fmul
-	WORD $0x4f941228 // fmla [0]
-	WORD $0x4f951008 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e32dc21 // fmul
-	WORD $0x4f941269 // fmla [0]
-	WORD $0x4f951029 // fmla [0]
-	FMOVS 488(R10), F20
-	FMOVS 480(R10), F21
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e30dc42 // fmul
-	WORD $0x4f94122a // fmla [0]
-	WORD $0x4f95104a // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e32dc63 // fmul
-	WORD $0x4f94126b // fmla [0]
-	WORD $0x4f95106b // fmla [0]
-	FMOVS 936(R10), F20
-	FMOVS 928(R10), F21
-	WORD $0x4e21d884 // scvtf
-	WORD $0x6e30dc84 // fmul
-	WORD $0x4f94122c // fmla [0]
-	WORD $0x4f95108c // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e32dca5 // fmul
-	WORD $0x4f94126d // fmla [0]
-	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1384(R10), F20
-	FMOVS 1376(R10), F21
-	WORD $0x4e21d8c6 // scvtf
-	WORD $0x6e30dcc6 // fmul
-	WORD $0x4f94122e // fmla [0]
-	WORD $0x4f9510ce // fmla [0]
-	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e32dce7 // fmul
-	WORD $0x4f94126f // fmla [0]
-	WORD $0x4f9510ef // fmla [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F16
-	FMOVQ 528(R7), F17
-	FMOVS 16(R10), F18
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 464(R10), F18
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 912(R10), F18
-	WORD $0x6f00e404 // movi 0
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x6f00e405 // movi 0
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1360(R10), F18
-	WORD $0x6f00e406 // movi 0
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x6f00e407 // movi 0
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 640(R7), F16
-	FMOVQ 656(R7), F17
-	FMOVS 20(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 468(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 916(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1364(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 768(R7), F16
-	FMOVQ 784(R7), F17
-	FMOVS 24(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 472(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 920(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1368(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 896(R7), F16
-	FMOVQ 912(R7), F17
-	FMOVS 28(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 476(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 924(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1372(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 256(R8), F16
-	FMOVQ 384(R8), F17
-	FMOVQ 272(R8), F18
-	FMOVQ 400(R8), F19
-	FMOVS 44(R10), F20
-	FMOVS 32(R10), F21
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e30dc00 // fmul
-	WORD $0x4f941228 // fmla [0]
-	WORD $0x4f951008 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e32dc21 // fmul
-	WORD $0x4f941269 // fmla [0]
-	WORD $0x4f951029 // fmla [0]
-	FMOVS 492(R10), F20
-	FMOVS 480(R10), F21
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e30dc42 // fmul
-	WORD $0x4f94122a // fmla [0]
-	WORD $0x4f95104a // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e32dc63 // fmul
-	WORD $0x4f94126b // fmla [0]
-	WORD $0x4f95106b // fmla [0]
-	FMOVS 940(R10), F20
-	FMOVS 928(R10), F21
-	WORD $0x4e21d884 // scvtf
-	WORD $0x6e30dc84 // fmul
-	WORD $0x4f94122c // fmla [0]
-	WORD $0x4f95108c // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e32dca5 // fmul
-	WORD $0x4f94126d // fmla [0]
-	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1388(R10), F20
-	FMOVS 1376(R10), F21
-	WORD $0x4e21d8c6 // scvtf
-	WORD $0x6e30dcc6 // fmul
-	WORD $0x4f94122e // fmla [0]
-	WORD $0x4f9510ce // fmla [0]
-	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e32dce7 // fmul
-	WORD $0x4f94126f // fmla [0]
-	WORD $0x4f9510ef // fmla [0]
-	ADD $1024, R7
-	ADD $512, R8
-	ADD $56, R10
-	SUBS $1024, R9
+	SUBS $1, R7
 	BGT loop2
-	FMOVQ F8, 0(R0)
-	FMOVQ F9, 16(R0)
-	FMOVQ F10, 1088(R0)
-	FMOVQ F11, 1104(R0)
-	FMOVQ F12, 2176(R0)
-	FMOVQ F13, 2192(R0)
-	FMOVQ F14, 3264(R0)
-	FMOVQ F15, 3280(R0)
-	ADD $32, R0
-	ADD $32, R2
-	ADD $32, R3
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $2176, R0
+	ADD $896, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonCodes0x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes0x1x2(SB), NOSPLIT, $0-128
+// func neonCodes2x1x1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes2x1x1(SB), NOSPLIT, $0-136
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
 	MOVD in_base+72(FP), R1
@@ -2692,876 +2315,1370 @@ TEXT ·neonCodes0x1x2(SB), NOSPLIT, $0-128
 	MOVD affine_base+48(FP), R3
 	MOVD ahead_base+96(FP), R4
 	MOVD pace+120(FP), R5
-	MOVD $4, R6
+	MOVD tiles+128(FP), R6
 loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
-	FMOVQ 0(R0), F8
-	FMOVQ 16(R0), F9
-	FMOVQ 1088(R0), F10
-	FMOVQ 1104(R0), F11
-	FMOVQ 2176(R0), F12
-	FMOVQ 2192(R0), F13
-	FMOVQ 3264(R0), F14
-	FMOVQ 3280(R0), F15
+	MOVD $4, R7
 loop2:
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 0(R7), F16
-	FMOVQ 16(R7), F17
-	FMOVS 0(R10), F18
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 448(R10), F18
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 896(R10), F18
-	WORD $0x6f00e404 // movi 0
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x6f00e405 // movi 0
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1344(R10), F18
-	WORD $0x6f00e406 // movi 0
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x6f00e407 // movi 0
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 128(R7), F16
-	FMOVQ 144(R7), F17
-	FMOVS 4(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 452(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 900(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1348(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 256(R7), F16
-	FMOVQ 272(R7), F17
-	FMOVS 8(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 456(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 904(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1352(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 384(R7), F16
-	FMOVQ 400(R7), F17
-	FMOVS 12(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 460(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 908(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1356(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F16
-	FMOVQ 528(R7), F17
-	FMOVS 16(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 464(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 912(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1360(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 640(R7), F16
-	FMOVQ 656(R7), F17
-	FMOVS 20(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 468(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 916(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1364(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 768(R7), F16
-	FMOVQ 784(R7), F17
-	FMOVS 24(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 472(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 920(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1368(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 896(R7), F16
-	FMOVQ 912(R7), F17
-	FMOVS 28(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 476(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 924(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1372(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 0(R8), F16
-	FMOVQ 128(R8), F17
-	FMOVQ 16(R8), F18
-	FMOVQ 144(R8), F19
-	FMOVS 36(R10), F20
-	FMOVS 32(R10), F21
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e30dc00 // fmul
-	WORD $0x4f941228 // fmla [0]
-	WORD $0x4f951008 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e32dc21 // fmul
-	WORD $0x4f941269 // fmla [0]
-	WORD $0x4f951029 // fmla [0]
-	FMOVS 484(R10), F20
-	FMOVS 480(R10), F21
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e30dc42 // fmul
-	WORD $0x4f94122a // fmla [0]
-	WORD $0x4f95104a // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e32dc63 // fmul
-	WORD $0x4f94126b // fmla [0]
-	WORD $0x4f95106b // fmla [0]
-	FMOVS 932(R10), F20
-	FMOVS 928(R10), F21
-	WORD $0x4e21d884 // scvtf
-	WORD $0x6e30dc84 // fmul
-	WORD $0x4f94122c // fmla [0]
-	WORD $0x4f95108c // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e32dca5 // fmul
-	WORD $0x4f94126d // fmla [0]
-	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1380(R10), F20
-	FMOVS 1376(R10), F21
-	WORD $0x4e21d8c6 // scvtf
-	WORD $0x6e30dcc6 // fmul
-	WORD $0x4f94122e // fmla [0]
-	WORD $0x4f9510ce // fmla [0]
-	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e32dce7 // fmul
-	WORD $0x4f94126f // fmla [0]
-	WORD $0x4f9510ef // fmla [0]
-	ADD $1024, R7
-	ADD $256, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
-	FMOVQ F8, 0(R0)
-	FMOVQ F9, 16(R0)
-	FMOVQ F10, 1088(R0)
-	FMOVQ F11, 1104(R0)
-	FMOVQ F12, 2176(R0)
-	FMOVQ F13, 2192(R0)
-	FMOVQ F14, 3264(R0)
-	FMOVQ F15, 3280(R0)
-	ADD $32, R0
-	ADD $32, R2
-	ADD $32, R3
-	SUBS $1, R6
-	BGT loop1
-	RET
-
-// func neonCodes2x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes2x0x2(SB), NOSPLIT, $0-128
-	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
-	MOVD in_base+72(FP), R1
-	MOVD codes_base+24(FP), R2
-	MOVD affine_base+48(FP), R3
-	MOVD ahead_base+96(FP), R4
-	MOVD pace+120(FP), R5
-	MOVD $4, R6
-loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
-	FMOVQ 0(R0), F8
-	FMOVQ 16(R0), F9
-	FMOVQ 1088(R0), F10
-	FMOVQ 1104(R0), F11
-	FMOVQ 2176(R0), F12
-	FMOVQ 2192(R0), F13
-	FMOVQ 3264(R0), F14
-	FMOVQ 3280(R0), F15
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 0(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 16(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 0(R10), F18
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 448(R10), F18
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 896(R10), F18
-	WORD $0x6f00e404 // movi 0
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x6f00e405 // movi 0
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1344(R10), F18
-	WORD $0x6f00e406 // movi 0
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x6f00e407 // movi 0
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 128(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 144(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 4(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 452(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 900(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1348(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 256(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 272(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 8(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 456(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 904(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1352(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 384(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 400(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 12(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 460(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 908(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1356(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 0(R8), F16
-	FMOVQ 128(R8), F17
-	FMOVQ 192(R15), F18
-	WORD $0x4e32ce11 // fmla
-	FMOVQ 16(R8), F18
-	FMOVQ 144(R8), F19
-	FMOVQ 192(R15), F20
-	WORD $0x4e34ce53 // fmla
-	FMOVS 40(R10), F20
-	FMOVS 32(R10), F21
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e30dc00 // fmul
-	WORD $0x4f941228 // fmla [0]
-	WORD $0x4f951008 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e32dc21 // fmul
-	WORD $0x4f941269 // fmla [0]
-	WORD $0x4f951029 // fmla [0]
-	FMOVS 488(R10), F20
-	FMOVS 480(R10), F21
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e30dc42 // fmul
-	WORD $0x4f94122a // fmla [0]
-	WORD $0x4f95104a // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e32dc63 // fmul
-	WORD $0x4f94126b // fmla [0]
-	WORD $0x4f95106b // fmla [0]
-	FMOVS 936(R10), F20
-	FMOVS 928(R10), F21
-	WORD $0x4e21d884 // scvtf
-	WORD $0x6e30dc84 // fmul
-	WORD $0x4f94122c // fmla [0]
-	WORD $0x4f95108c // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e32dca5 // fmul
-	WORD $0x4f94126d // fmla [0]
-	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1384(R10), F20
-	FMOVS 1376(R10), F21
-	WORD $0x4e21d8c6 // scvtf
-	WORD $0x6e30dcc6 // fmul
-	WORD $0x4f94122e // fmla [0]
-	WORD $0x4f9510ce // fmla [0]
-	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e32dce7 // fmul
-	WORD $0x4f94126f // fmla [0]
-	WORD $0x4f9510ef // fmla [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 528(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 16(R10), F18
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 464(R10), F18
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 912(R10), F18
-	WORD $0x6f00e404 // movi 0
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x6f00e405 // movi 0
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1360(R10), F18
-	WORD $0x6f00e406 // movi 0
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x6f00e407 // movi 0
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 640(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 656(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 20(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 468(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 916(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1364(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 768(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 784(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 24(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 472(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 920(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1368(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 896(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 912(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 28(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 476(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 924(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1372(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 256(R8), F16
-	FMOVQ 384(R8), F17
-	FMOVQ 192(R15), F18
-	WORD $0x4e32ce11 // fmla
-	FMOVQ 272(R8), F18
-	FMOVQ 400(R8), F19
-	FMOVQ 192(R15), F20
-	WORD $0x4e34ce53 // fmla
-	FMOVS 44(R10), F20
-	FMOVS 32(R10), F21
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e30dc00 // fmul
-	WORD $0x4f941228 // fmla [0]
-	WORD $0x4f951008 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e32dc21 // fmul
-	WORD $0x4f941269 // fmla [0]
-	WORD $0x4f951029 // fmla [0]
-	FMOVS 492(R10), F20
-	FMOVS 480(R10), F21
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e30dc42 // fmul
-	WORD $0x4f94122a // fmla [0]
-	WORD $0x4f95104a // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e32dc63 // fmul
-	WORD $0x4f94126b // fmla [0]
-	WORD $0x4f95106b // fmla [0]
-	FMOVS 940(R10), F20
-	FMOVS 928(R10), F21
-	WORD $0x4e21d884 // scvtf
-	WORD $0x6e30dc84 // fmul
-	WORD $0x4f94122c // fmla [0]
-	WORD $0x4f95108c // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e32dca5 // fmul
-	WORD $0x4f94126d // fmla [0]
-	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1388(R10), F20
-	FMOVS 1376(R10), F21
-	WORD $0x4e21d8c6 // scvtf
-	WORD $0x6e30dcc6 // fmul
-	WORD $0x4f94122e // fmla [0]
-	WORD $0x4f9510ce // fmla [0]
-	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e32dce7 // fmul
-	WORD $0x4f94126f // fmla [0]
-	WORD $0x4f9510ef // fmla [0]
-	ADD $1024, R7
-	ADD $512, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
-	FMOVQ F8, 0(R0)
-	FMOVQ F9, 16(R0)
-	FMOVQ F10, 1088(R0)
-	FMOVQ F11, 1104(R0)
-	FMOVQ F12, 2176(R0)
-	FMOVQ F13, 2192(R0)
-	FMOVQ F14, 3264(R0)
-	FMOVQ F15, 3280(R0)
-	ADD $32, R0
-	ADD $32, R2
-	ADD $32, R3
-	SUBS $1, R6
-	BGT loop1
-	RET
-
-// func neonCodes2x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCodes2x1x2(SB), NOSPLIT, $0-128
-	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
-	MOVD in_base+72(FP), R1
-	MOVD codes_base+24(FP), R2
-	MOVD affine_base+48(FP), R3
-	MOVD ahead_base+96(FP), R4
-	MOVD pace+120(FP), R5
-	MOVD $4, R6
-loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
-	FMOVQ 0(R0), F8
-	FMOVQ 16(R0), F9
-	FMOVQ 1088(R0), F10
-	FMOVQ 1104(R0), F11
-	FMOVQ 2176(R0), F12
-	FMOVQ 2192(R0), F13
-	FMOVQ 3264(R0), F14
-	FMOVQ 3280(R0), F15
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 0(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 16(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 0(R10), F18
-	WORD $0x6f00e400 // movi 0
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x6f00e401 // movi 0
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 448(R10), F18
-	WORD $0x6f00e402 // movi 0
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x6f00e403 // movi 0
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 896(R10), F18
-	WORD $0x6f00e404 // movi 0
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x6f00e405 // movi 0
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1344(R10), F18
-	WORD $0x6f00e406 // movi 0
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x6f00e407 // movi 0
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 128(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 144(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 4(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 452(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 900(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1348(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 256(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 272(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 8(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 456(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 904(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1352(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 384(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 400(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 12(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 460(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 908(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1356(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 512(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 528(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 16(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 464(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 912(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1360(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 640(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 656(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 20(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 468(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 916(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1364(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
-	ADD R5, R4
-	FMOVQ 768(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 784(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 24(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 472(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 920(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1368(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 896(R7), F16
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e10 // eor
-	FMOVQ 912(R7), F17
-	FMOVQ 176(R15), F19
-	WORD $0x6e331e31 // eor
-	FMOVS 28(R10), F18
-	WORD $0x4f92e200 // sdot [0]
-	WORD $0x4f92e221 // sdot [0]
-	FMOVS 476(R10), F18
-	WORD $0x4f92e202 // sdot [0]
-	WORD $0x4f92e223 // sdot [0]
-	FMOVS 924(R10), F18
-	WORD $0x4f92e204 // sdot [0]
-	WORD $0x4f92e225 // sdot [0]
-	FMOVS 1372(R10), F18
-	WORD $0x4f92e206 // sdot [0]
-	WORD $0x4f92e227 // sdot [0]
-	FMOVQ 0(R8), F16
-	FMOVQ 128(R8), F17
-	FMOVQ 192(R15), F18
-	WORD $0x4e32ce11 // fmla
-	FMOVQ 16(R8), F18
-	FMOVQ 144(R8), F19
-	FMOVQ 192(R15), F20
-	WORD $0x4e34ce53 // fmla
-	FMOVS 36(R10), F20
-	FMOVS 32(R10), F21
-	WORD $0x4e21d800 // scvtf
-	WORD $0x6e30dc00 // fmul
-	WORD $0x4f941228 // fmla [0]
-	WORD $0x4f951008 // fmla [0]
-	WORD $0x4e21d821 // scvtf
-	WORD $0x6e32dc21 // fmul
-	WORD $0x4f941269 // fmla [0]
-	WORD $0x4f951029 // fmla [0]
-	FMOVS 484(R10), F20
-	FMOVS 480(R10), F21
-	WORD $0x4e21d842 // scvtf
-	WORD $0x6e30dc42 // fmul
-	WORD $0x4f94122a // fmla [0]
-	WORD $0x4f95104a // fmla [0]
-	WORD $0x4e21d863 // scvtf
-	WORD $0x6e32dc63 // fmul
-	WORD $0x4f94126b // fmla [0]
-	WORD $0x4f95106b // fmla [0]
-	FMOVS 932(R10), F20
-	FMOVS 928(R10), F21
-	WORD $0x4e21d884 // scvtf
-	WORD $0x6e30dc84 // fmul
-	WORD $0x4f94122c // fmla [0]
-	WORD $0x4f95108c // fmla [0]
-	WORD $0x4e21d8a5 // scvtf
-	WORD $0x6e32dca5 // fmul
-	WORD $0x4f94126d // fmla [0]
-	WORD $0x4f9510ad // fmla [0]
-	FMOVS 1380(R10), F20
-	FMOVS 1376(R10), F21
-	WORD $0x4e21d8c6 // scvtf
-	WORD $0x6e30dcc6 // fmul
-	WORD $0x4f94122e // fmla [0]
-	WORD $0x4f9510ce // fmla [0]
-	WORD $0x4e21d8e7 // scvtf
-	WORD $0x6e32dce7 // fmul
-	WORD $0x4f94126f // fmla [0]
-	WORD $0x4f9510ef // fmla [0]
-	ADD $1024, R7
-	ADD $256, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
-	FMOVQ F8, 0(R0)
-	FMOVQ F9, 16(R0)
-	FMOVQ F10, 1088(R0)
-	FMOVQ F11, 1104(R0)
-	FMOVQ F12, 2176(R0)
-	FMOVQ F13, 2192(R0)
-	FMOVQ F14, 3264(R0)
-	FMOVQ F15, 3280(R0)
-	ADD $32, R0
-	ADD $32, R2
-	ADD $32, R3
-	SUBS $1, R6
-	BGT loop1
-	RET
-
-// func neonCentred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCentred0(SB), NOSPLIT, $0-128
-	MOVD $constants<>(SB), R15
-	MOVD sums_base+0(FP), R0
-	MOVD in_base+72(FP), R1
-	MOVD codes_base+24(FP), R2
-	MOVD affine_base+48(FP), R3
-	MOVD ahead_base+96(FP), R4
-	MOVD pace+120(FP), R5
-	MOVD $4, R6
-loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
 	FMOVQ 0(R0), F4
 	FMOVQ 16(R0), F5
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
+	FMOVQ 1088(R0), F6
+	FMOVQ 1104(R0), F7
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 0(R7), F6
-	FMOVQ 16(R7), F7
-	FMOVS 48(R10), F0
+	FMOVQ 0(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 16(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 0(R11), F10
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 448(R11), F10
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 128(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 144(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 4(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 452(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 256(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 272(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 8(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 456(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 384(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 400(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 12(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 460(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 528(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 16(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 464(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 640(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 656(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 20(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 468(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 784(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 24(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 472(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 896(R8), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 912(R8), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 28(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 476(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 0(R9), F8
+	FMOVQ 128(R9), F9
+	FMOVQ 192(R15), F10
+	WORD $0x4e2acd09 // fmla
+	FMOVQ 16(R9), F10
+	FMOVQ 144(R9), F11
+	FMOVQ 192(R15), F12
+	WORD $0x4e2ccd4b // fmla
+	FMOVS 36(R11), F12
+	FMOVS 32(R11), F13
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e28dc00 // fmul
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 484(R11), F12
+	FMOVS 480(R11), F13
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e28dc42 // fmul
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
+	ADD $1024, R8
+	ADD $256, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 1088(R0)
+	FMOVQ F7, 1104(R0)
+	ADD $32, R0
+	ADD $32, R2
+	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $2176, R0
+	ADD $896, R1
+	SUBS $1, R6
+	BGT loop1
+	RET
+
+// func neonCodes0x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes0x0x2(SB), NOSPLIT, $0-136
+	MOVD $constants<>(SB), R15
+	MOVD sums_base+0(FP), R0
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD tiles+128(FP), R6
+loop1:
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 1088(R0), F10
+	FMOVQ 1104(R0), F11
+	FMOVQ 2176(R0), F12
+	FMOVQ 2192(R0), F13
+	FMOVQ 3264(R0), F14
+	FMOVQ 3280(R0), F15
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 0(R8), F16
+	FMOVQ 16(R8), F17
+	FMOVS 0(R11), F18
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 448(R11), F18
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 896(R11), F18
+	WORD $0x6f00e404 // movi 0
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x6f00e405 // movi 0
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1344(R11), F18
+	WORD $0x6f00e406 // movi 0
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x6f00e407 // movi 0
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 128(R8), F16
+	FMOVQ 144(R8), F17
+	FMOVS 4(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 452(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 900(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1348(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 256(R8), F16
+	FMOVQ 272(R8), F17
+	FMOVS 8(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 456(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 904(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1352(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 384(R8), F16
+	FMOVQ 400(R8), F17
+	FMOVS 12(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 460(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 908(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1356(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 0(R9), F16
+	FMOVQ 128(R9), F17
+	FMOVQ 16(R9), F18
+	FMOVQ 144(R9), F19
+	FMOVS 40(R11), F20
+	FMOVS 32(R11), F21
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e30dc00 // fmul
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 488(R11), F20
+	FMOVS 480(R11), F21
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e30dc42 // fmul
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 936(R11), F20
+	FMOVS 928(R11), F21
+	WORD $0x4e21d884 // scvtf
+	WORD $0x6e30dc84 // fmul
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1384(R11), F20
+	FMOVS 1376(R11), F21
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x6e30dcc6 // fmul
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F16
+	FMOVQ 528(R8), F17
+	FMOVS 16(R11), F18
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 464(R11), F18
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 912(R11), F18
+	WORD $0x6f00e404 // movi 0
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x6f00e405 // movi 0
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1360(R11), F18
+	WORD $0x6f00e406 // movi 0
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x6f00e407 // movi 0
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 640(R8), F16
+	FMOVQ 656(R8), F17
+	FMOVS 20(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 468(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 916(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1364(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F16
+	FMOVQ 784(R8), F17
+	FMOVS 24(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 472(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 920(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1368(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 896(R8), F16
+	FMOVQ 912(R8), F17
+	FMOVS 28(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 476(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 924(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1372(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 256(R9), F16
+	FMOVQ 384(R9), F17
+	FMOVQ 272(R9), F18
+	FMOVQ 400(R9), F19
+	FMOVS 44(R11), F20
+	FMOVS 32(R11), F21
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e30dc00 // fmul
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 492(R11), F20
+	FMOVS 480(R11), F21
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e30dc42 // fmul
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 940(R11), F20
+	FMOVS 928(R11), F21
+	WORD $0x4e21d884 // scvtf
+	WORD $0x6e30dc84 // fmul
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1388(R11), F20
+	FMOVS 1376(R11), F21
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x6e30dcc6 // fmul
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
+	ADD $1024, R8
+	ADD $512, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 1088(R0)
+	FMOVQ F11, 1104(R0)
+	FMOVQ F12, 2176(R0)
+	FMOVQ F13, 2192(R0)
+	FMOVQ F14, 3264(R0)
+	FMOVQ F15, 3280(R0)
+	ADD $32, R0
+	ADD $32, R2
+	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $4352, R0
+	ADD $1792, R1
+	SUBS $1, R6
+	BGT loop1
+	RET
+
+// func neonCodes0x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes0x1x2(SB), NOSPLIT, $0-136
+	MOVD $constants<>(SB), R15
+	MOVD sums_base+0(FP), R0
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD tiles+128(FP), R6
+loop1:
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 1088(R0), F10
+	FMOVQ 1104(R0), F11
+	FMOVQ 2176(R0), F12
+	FMOVQ 2192(R0), F13
+	FMOVQ 3264(R0), F14
+	FMOVQ 3280(R0), F15
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 0(R8), F16
+	FMOVQ 16(R8), F17
+	FMOVS 0(R11), F18
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 448(R11), F18
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 896(R11), F18
+	WORD $0x6f00e404 // movi 0
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x6f00e405 // movi 0
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1344(R11), F18
+	WORD $0x6f00e406 // movi 0
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x6f00e407 // movi 0
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 128(R8), F16
+	FMOVQ 144(R8), F17
+	FMOVS 4(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 452(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 900(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1348(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 256(R8), F16
+	FMOVQ 272(R8), F17
+	FMOVS 8(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 456(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 904(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1352(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 384(R8), F16
+	FMOVQ 400(R8), F17
+	FMOVS 12(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 460(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 908(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1356(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F16
+	FMOVQ 528(R8), F17
+	FMOVS 16(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 464(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 912(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1360(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 640(R8), F16
+	FMOVQ 656(R8), F17
+	FMOVS 20(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 468(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 916(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1364(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F16
+	FMOVQ 784(R8), F17
+	FMOVS 24(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 472(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 920(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1368(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 896(R8), F16
+	FMOVQ 912(R8), F17
+	FMOVS 28(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 476(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 924(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1372(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 0(R9), F16
+	FMOVQ 128(R9), F17
+	FMOVQ 16(R9), F18
+	FMOVQ 144(R9), F19
+	FMOVS 36(R11), F20
+	FMOVS 32(R11), F21
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e30dc00 // fmul
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 484(R11), F20
+	FMOVS 480(R11), F21
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e30dc42 // fmul
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 932(R11), F20
+	FMOVS 928(R11), F21
+	WORD $0x4e21d884 // scvtf
+	WORD $0x6e30dc84 // fmul
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1380(R11), F20
+	FMOVS 1376(R11), F21
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x6e30dcc6 // fmul
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
+	ADD $1024, R8
+	ADD $256, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 1088(R0)
+	FMOVQ F11, 1104(R0)
+	FMOVQ F12, 2176(R0)
+	FMOVQ F13, 2192(R0)
+	FMOVQ F14, 3264(R0)
+	FMOVQ F15, 3280(R0)
+	ADD $32, R0
+	ADD $32, R2
+	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $4352, R0
+	ADD $1792, R1
+	SUBS $1, R6
+	BGT loop1
+	RET
+
+// func neonCodes2x0x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes2x0x2(SB), NOSPLIT, $0-136
+	MOVD $constants<>(SB), R15
+	MOVD sums_base+0(FP), R0
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD tiles+128(FP), R6
+loop1:
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 1088(R0), F10
+	FMOVQ 1104(R0), F11
+	FMOVQ 2176(R0), F12
+	FMOVQ 2192(R0), F13
+	FMOVQ 3264(R0), F14
+	FMOVQ 3280(R0), F15
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 0(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 16(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 0(R11), F18
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 448(R11), F18
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 896(R11), F18
+	WORD $0x6f00e404 // movi 0
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x6f00e405 // movi 0
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1344(R11), F18
+	WORD $0x6f00e406 // movi 0
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x6f00e407 // movi 0
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 128(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 144(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 4(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 452(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 900(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1348(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 256(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 272(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 8(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 456(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 904(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1352(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 384(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 400(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 12(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 460(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 908(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1356(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 0(R9), F16
+	FMOVQ 128(R9), F17
+	FMOVQ 192(R15), F18
+	WORD $0x4e32ce11 // fmla
+	FMOVQ 16(R9), F18
+	FMOVQ 144(R9), F19
+	FMOVQ 192(R15), F20
+	WORD $0x4e34ce53 // fmla
+	FMOVS 40(R11), F20
+	FMOVS 32(R11), F21
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e30dc00 // fmul
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 488(R11), F20
+	FMOVS 480(R11), F21
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e30dc42 // fmul
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 936(R11), F20
+	FMOVS 928(R11), F21
+	WORD $0x4e21d884 // scvtf
+	WORD $0x6e30dc84 // fmul
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1384(R11), F20
+	FMOVS 1376(R11), F21
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x6e30dcc6 // fmul
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 528(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 16(R11), F18
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 464(R11), F18
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 912(R11), F18
+	WORD $0x6f00e404 // movi 0
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x6f00e405 // movi 0
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1360(R11), F18
+	WORD $0x6f00e406 // movi 0
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x6f00e407 // movi 0
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 640(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 656(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 20(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 468(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 916(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1364(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 784(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 24(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 472(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 920(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1368(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 896(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 912(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 28(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 476(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 924(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1372(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 256(R9), F16
+	FMOVQ 384(R9), F17
+	FMOVQ 192(R15), F18
+	WORD $0x4e32ce11 // fmla
+	FMOVQ 272(R9), F18
+	FMOVQ 400(R9), F19
+	FMOVQ 192(R15), F20
+	WORD $0x4e34ce53 // fmla
+	FMOVS 44(R11), F20
+	FMOVS 32(R11), F21
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e30dc00 // fmul
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 492(R11), F20
+	FMOVS 480(R11), F21
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e30dc42 // fmul
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 940(R11), F20
+	FMOVS 928(R11), F21
+	WORD $0x4e21d884 // scvtf
+	WORD $0x6e30dc84 // fmul
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1388(R11), F20
+	FMOVS 1376(R11), F21
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x6e30dcc6 // fmul
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
+	ADD $1024, R8
+	ADD $512, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 1088(R0)
+	FMOVQ F11, 1104(R0)
+	FMOVQ F12, 2176(R0)
+	FMOVQ F13, 2192(R0)
+	FMOVQ F14, 3264(R0)
+	FMOVQ F15, 3280(R0)
+	ADD $32, R0
+	ADD $32, R2
+	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $4352, R0
+	ADD $1792, R1
+	SUBS $1, R6
+	BGT loop1
+	RET
+
+// func neonCodes2x1x2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCodes2x1x2(SB), NOSPLIT, $0-136
+	MOVD $constants<>(SB), R15
+	MOVD sums_base+0(FP), R0
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD tiles+128(FP), R6
+loop1:
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 1088(R0), F10
+	FMOVQ 1104(R0), F11
+	FMOVQ 2176(R0), F12
+	FMOVQ 2192(R0), F13
+	FMOVQ 3264(R0), F14
+	FMOVQ 3280(R0), F15
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 0(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 16(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 0(R11), F18
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 448(R11), F18
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 896(R11), F18
+	WORD $0x6f00e404 // movi 0
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x6f00e405 // movi 0
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1344(R11), F18
+	WORD $0x6f00e406 // movi 0
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x6f00e407 // movi 0
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 128(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 144(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 4(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 452(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 900(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1348(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 256(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 272(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 8(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 456(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 904(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1352(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 384(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 400(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 12(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 460(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 908(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1356(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 512(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 528(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 16(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 464(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 912(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1360(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 640(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 656(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 20(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 468(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 916(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1364(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 768(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 784(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 24(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 472(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 920(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1368(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 896(R8), F16
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e10 // eor
+	FMOVQ 912(R8), F17
+	FMOVQ 176(R15), F19
+	WORD $0x6e331e31 // eor
+	FMOVS 28(R11), F18
+	WORD $0x4f92e200 // sdot [0]
+	WORD $0x4f92e221 // sdot [0]
+	FMOVS 476(R11), F18
+	WORD $0x4f92e202 // sdot [0]
+	WORD $0x4f92e223 // sdot [0]
+	FMOVS 924(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 1372(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 0(R9), F16
+	FMOVQ 128(R9), F17
+	FMOVQ 192(R15), F18
+	WORD $0x4e32ce11 // fmla
+	FMOVQ 16(R9), F18
+	FMOVQ 144(R9), F19
+	FMOVQ 192(R15), F20
+	WORD $0x4e34ce53 // fmla
+	FMOVS 36(R11), F20
+	FMOVS 32(R11), F21
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e30dc00 // fmul
+	WORD $0x4f941228 // fmla [0]
+	WORD $0x4f951008 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e32dc21 // fmul
+	WORD $0x4f941269 // fmla [0]
+	WORD $0x4f951029 // fmla [0]
+	FMOVS 484(R11), F20
+	FMOVS 480(R11), F21
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e30dc42 // fmul
+	WORD $0x4f94122a // fmla [0]
+	WORD $0x4f95104a // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e32dc63 // fmul
+	WORD $0x4f94126b // fmla [0]
+	WORD $0x4f95106b // fmla [0]
+	FMOVS 932(R11), F20
+	FMOVS 928(R11), F21
+	WORD $0x4e21d884 // scvtf
+	WORD $0x6e30dc84 // fmul
+	WORD $0x4f94122c // fmla [0]
+	WORD $0x4f95108c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca5 // fmul
+	WORD $0x4f94126d // fmla [0]
+	WORD $0x4f9510ad // fmla [0]
+	FMOVS 1380(R11), F20
+	FMOVS 1376(R11), F21
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x6e30dcc6 // fmul
+	WORD $0x4f94122e // fmla [0]
+	WORD $0x4f9510ce // fmla [0]
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x6e32dce7 // fmul
+	WORD $0x4f94126f // fmla [0]
+	WORD $0x4f9510ef // fmla [0]
+	ADD $1024, R8
+	ADD $256, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 1088(R0)
+	FMOVQ F11, 1104(R0)
+	FMOVQ F12, 2176(R0)
+	FMOVQ F13, 2192(R0)
+	FMOVQ F14, 3264(R0)
+	FMOVQ F15, 3280(R0)
+	ADD $32, R0
+	ADD $32, R2
+	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $4352, R0
+	ADD $1792, R1
+	SUBS $1, R6
+	BGT loop1
+	RET
+
+// func neonCentred0(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCentred0(SB), NOSPLIT, $0-136
+	MOVD $constants<>(SB), R15
+	MOVD sums_base+0(FP), R0
+	MOVD in_base+72(FP), R1
+	MOVD codes_base+24(FP), R2
+	MOVD affine_base+48(FP), R3
+	MOVD ahead_base+96(FP), R4
+	MOVD pace+120(FP), R5
+	MOVD tiles+128(FP), R6
+loop1:
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
+	FMOVQ 0(R8), F6
+	FMOVQ 16(R8), F7
+	FMOVS 48(R11), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 0(R10), F8
+	FMOVS 0(R11), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 128(R7), F6
-	FMOVQ 144(R7), F7
-	FMOVS 4(R10), F8
+	FMOVQ 128(R8), F6
+	FMOVQ 144(R8), F7
+	FMOVS 4(R11), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 256(R7), F6
-	FMOVQ 272(R7), F7
-	FMOVS 8(R10), F8
+	FMOVQ 256(R8), F6
+	FMOVQ 272(R8), F7
+	FMOVS 8(R11), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 384(R7), F6
-	FMOVQ 400(R7), F7
-	FMOVS 12(R10), F8
+	FMOVQ 384(R8), F6
+	FMOVQ 400(R8), F7
+	FMOVS 12(R11), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 0(R8), F6
-	FMOVQ 16(R8), F8
+	FMOVQ 0(R9), F6
+	FMOVQ 16(R9), F8
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e26dc02 // fmul
 	WORD $0x4e21d821 // scvtf
 	WORD $0x6e28dc23 // fmul
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R7), F6
-	FMOVQ 528(R7), F7
-	FMOVS 52(R10), F0
+	FMOVQ 512(R8), F6
+	FMOVQ 528(R8), F7
+	FMOVS 52(R11), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 16(R10), F8
+	FMOVS 16(R11), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 640(R7), F6
-	FMOVQ 656(R7), F7
-	FMOVS 20(R10), F8
+	FMOVQ 640(R8), F6
+	FMOVQ 656(R8), F7
+	FMOVS 20(R11), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 768(R7), F6
-	FMOVQ 784(R7), F7
-	FMOVS 24(R10), F8
+	FMOVQ 768(R8), F6
+	FMOVQ 784(R8), F7
+	FMOVS 24(R11), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 896(R7), F6
-	FMOVQ 912(R7), F7
-	FMOVS 28(R10), F8
+	FMOVQ 896(R8), F6
+	FMOVQ 912(R8), F7
+	FMOVS 28(R11), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	FMOVQ 256(R8), F6
-	FMOVQ 272(R8), F8
-	FMOVS 32(R10), F11
+	FMOVQ 256(R9), F6
+	FMOVQ 272(R9), F8
+	FMOVS 32(R11), F11
 	WORD $0x4e21d800 // scvtf
 	WORD $0x4e26cc02 // fmla
 	WORD $0x4f8b1044 // fmla [0]
 	WORD $0x4e21d821 // scvtf
 	WORD $0x4e28cc23 // fmla
 	WORD $0x4f8b1065 // fmla [0]
-	ADD $1024, R7
-	ADD $512, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
+	ADD $1024, R8
+	ADD $512, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	ADD $32, R0
 	ADD $32, R2
 	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $1088, R0
+	ADD $448, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonCentred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCentred1(SB), NOSPLIT, $0-128
+// func neonCentred1(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCentred1(SB), NOSPLIT, $0-136
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
 	MOVD in_base+72(FP), R1
@@ -3569,61 +3686,63 @@ TEXT ·neonCentred1(SB), NOSPLIT, $0-128
 	MOVD affine_base+48(FP), R3
 	MOVD ahead_base+96(FP), R4
 	MOVD pace+120(FP), R5
-	MOVD $4, R6
+	MOVD tiles+128(FP), R6
 loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
 	FMOVQ 0(R0), F8
 	FMOVQ 16(R0), F9
 	FMOVQ 1088(R0), F10
 	FMOVQ 1104(R0), F11
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 0(R7), F12
-	FMOVQ 16(R7), F13
-	FMOVS 48(R10), F0
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F13
+	FMOVS 48(R11), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 0(R10), F14
+	FMOVS 0(R11), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 496(R10), F2
+	FMOVS 496(R11), F2
 	WORD $0x4e040442 // dup
 	WORD $0x4ea21c43 // orr
-	FMOVS 448(R10), F14
+	FMOVS 448(R11), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 128(R7), F12
-	FMOVQ 144(R7), F13
-	FMOVS 4(R10), F14
+	FMOVQ 128(R8), F12
+	FMOVQ 144(R8), F13
+	FMOVS 4(R11), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 452(R10), F14
+	FMOVS 452(R11), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 256(R7), F12
-	FMOVQ 272(R7), F13
-	FMOVS 8(R10), F14
+	FMOVQ 256(R8), F12
+	FMOVQ 272(R8), F13
+	FMOVS 8(R11), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 456(R10), F14
+	FMOVS 456(R11), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 384(R7), F12
-	FMOVQ 400(R7), F13
-	FMOVS 12(R10), F14
+	FMOVQ 384(R8), F12
+	FMOVQ 400(R8), F13
+	FMOVS 12(R11), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 460(R10), F14
+	FMOVS 460(R11), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 0(R8), F12
-	FMOVQ 16(R8), F14
+	FMOVQ 0(R9), F12
+	FMOVQ 16(R9), F14
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e2cdc04 // fmul
 	WORD $0x4e21d821 // scvtf
@@ -3632,69 +3751,69 @@ loop2:
 	WORD $0x6e2cdc46 // fmul
 	WORD $0x4e21d863 // scvtf
 	WORD $0x6e2edc67 // fmul
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R7), F12
-	FMOVQ 528(R7), F13
-	FMOVS 52(R10), F0
+	FMOVQ 512(R8), F12
+	FMOVQ 528(R8), F13
+	FMOVS 52(R11), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 16(R10), F14
+	FMOVS 16(R11), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 500(R10), F2
+	FMOVS 500(R11), F2
 	WORD $0x4e040442 // dup
 	WORD $0x4ea21c43 // orr
-	FMOVS 464(R10), F14
+	FMOVS 464(R11), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 640(R7), F12
-	FMOVQ 656(R7), F13
-	FMOVS 20(R10), F14
+	FMOVQ 640(R8), F12
+	FMOVQ 656(R8), F13
+	FMOVS 20(R11), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 468(R10), F14
+	FMOVS 468(R11), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 768(R7), F12
-	FMOVQ 784(R7), F13
-	FMOVS 24(R10), F14
+	FMOVQ 768(R8), F12
+	FMOVQ 784(R8), F13
+	FMOVS 24(R11), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 472(R10), F14
+	FMOVS 472(R11), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 896(R7), F12
-	FMOVQ 912(R7), F13
-	FMOVS 28(R10), F14
+	FMOVQ 896(R8), F12
+	FMOVQ 912(R8), F13
+	FMOVS 28(R11), F14
 	WORD $0x4f8ee180 // sdot [0]
 	WORD $0x4f8ee1a1 // sdot [0]
-	FMOVS 476(R10), F14
+	FMOVS 476(R11), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	FMOVQ 256(R8), F12
-	FMOVQ 272(R8), F14
-	FMOVS 32(R10), F17
+	FMOVQ 256(R9), F12
+	FMOVQ 272(R9), F14
+	FMOVS 32(R11), F17
 	WORD $0x4e21d800 // scvtf
 	WORD $0x4e2ccc04 // fmla
 	WORD $0x4f911088 // fmla [0]
 	WORD $0x4e21d821 // scvtf
 	WORD $0x4e2ecc25 // fmla
 	WORD $0x4f9110a9 // fmla [0]
-	FMOVS 480(R10), F17
+	FMOVS 480(R11), F17
 	WORD $0x4e21d842 // scvtf
 	WORD $0x4e2ccc46 // fmla
 	WORD $0x4f9110ca // fmla [0]
 	WORD $0x4e21d863 // scvtf
 	WORD $0x4e2ecc67 // fmla
 	WORD $0x4f9110eb // fmla [0]
-	ADD $1024, R7
-	ADD $512, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
+	ADD $1024, R8
+	ADD $512, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
 	FMOVQ F8, 0(R0)
 	FMOVQ F9, 16(R0)
 	FMOVQ F10, 1088(R0)
@@ -3702,12 +3821,19 @@ loop2:
 	ADD $32, R0
 	ADD $32, R2
 	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $2176, R0
+	ADD $896, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
 
-// func neonCentred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int)
-TEXT ·neonCentred2(SB), NOSPLIT, $0-128
+// func neonCentred2(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
+TEXT ·neonCentred2(SB), NOSPLIT, $0-136
 	MOVD $constants<>(SB), R15
 	MOVD sums_base+0(FP), R0
 	MOVD in_base+72(FP), R1
@@ -3715,12 +3841,14 @@ TEXT ·neonCentred2(SB), NOSPLIT, $0-128
 	MOVD affine_base+48(FP), R3
 	MOVD ahead_base+96(FP), R4
 	MOVD pace+120(FP), R5
-	MOVD $4, R6
+	MOVD tiles+128(FP), R6
 loop1:
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD codes_len+32(FP), R9
-	MOVD R1, R10
+	MOVD $4, R7
+loop2:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD codes_len+32(FP), R10
+	MOVD R1, R11
 	FMOVQ 0(R0), F16
 	FMOVQ 16(R0), F17
 	FMOVQ 1088(R0), F18
@@ -3729,81 +3857,81 @@ loop1:
 	FMOVQ 2192(R0), F21
 	FMOVQ 3264(R0), F22
 	FMOVQ 3280(R0), F23
-loop2:
-	PRFM 3072(R4), PLDL1KEEP
+loop3:
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 0(R7), F24
-	FMOVQ 16(R7), F25
-	FMOVS 48(R10), F0
+	FMOVQ 0(R8), F24
+	FMOVQ 16(R8), F25
+	FMOVS 48(R11), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 0(R10), F26
+	FMOVS 0(R11), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 496(R10), F2
+	FMOVS 496(R11), F2
 	WORD $0x4e040442 // dup
 	WORD $0x4ea21c43 // orr
-	FMOVS 448(R10), F26
+	FMOVS 448(R11), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 944(R10), F4
+	FMOVS 944(R11), F4
 	WORD $0x4e040484 // dup
 	WORD $0x4ea41c85 // orr
-	FMOVS 896(R10), F26
+	FMOVS 896(R11), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1392(R10), F6
+	FMOVS 1392(R11), F6
 	WORD $0x4e0404c6 // dup
 	WORD $0x4ea61cc7 // orr
-	FMOVS 1344(R10), F26
+	FMOVS 1344(R11), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 128(R7), F24
-	FMOVQ 144(R7), F25
-	FMOVS 4(R10), F26
+	FMOVQ 128(R8), F24
+	FMOVQ 144(R8), F25
+	FMOVS 4(R11), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 452(R10), F26
+	FMOVS 452(R11), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 900(R10), F26
+	FMOVS 900(R11), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1348(R10), F26
+	FMOVS 1348(R11), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 256(R7), F24
-	FMOVQ 272(R7), F25
-	FMOVS 8(R10), F26
+	FMOVQ 256(R8), F24
+	FMOVQ 272(R8), F25
+	FMOVS 8(R11), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 456(R10), F26
+	FMOVS 456(R11), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 904(R10), F26
+	FMOVS 904(R11), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1352(R10), F26
+	FMOVS 1352(R11), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 384(R7), F24
-	FMOVQ 400(R7), F25
-	FMOVS 12(R10), F26
+	FMOVQ 384(R8), F24
+	FMOVQ 400(R8), F25
+	FMOVS 12(R11), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 460(R10), F26
+	FMOVS 460(R11), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 908(R10), F26
+	FMOVS 908(R11), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1356(R10), F26
+	FMOVS 1356(R11), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 0(R8), F24
-	FMOVQ 16(R8), F26
+	FMOVQ 0(R9), F24
+	FMOVQ 16(R9), F26
 	WORD $0x4e21d800 // scvtf
 	WORD $0x6e38dc08 // fmul
 	WORD $0x4e21d821 // scvtf
@@ -3820,113 +3948,113 @@ loop2:
 	WORD $0x6e38dcce // fmul
 	WORD $0x4e21d8e7 // scvtf
 	WORD $0x6e3adcef // fmul
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R7), F24
-	FMOVQ 528(R7), F25
-	FMOVS 52(R10), F0
+	FMOVQ 512(R8), F24
+	FMOVQ 528(R8), F25
+	FMOVS 52(R11), F0
 	WORD $0x4e040400 // dup
 	WORD $0x4ea01c01 // orr
-	FMOVS 16(R10), F26
+	FMOVS 16(R11), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 500(R10), F2
+	FMOVS 500(R11), F2
 	WORD $0x4e040442 // dup
 	WORD $0x4ea21c43 // orr
-	FMOVS 464(R10), F26
+	FMOVS 464(R11), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 948(R10), F4
+	FMOVS 948(R11), F4
 	WORD $0x4e040484 // dup
 	WORD $0x4ea41c85 // orr
-	FMOVS 912(R10), F26
+	FMOVS 912(R11), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1396(R10), F6
+	FMOVS 1396(R11), F6
 	WORD $0x4e0404c6 // dup
 	WORD $0x4ea61cc7 // orr
-	FMOVS 1360(R10), F26
+	FMOVS 1360(R11), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 640(R7), F24
-	FMOVQ 656(R7), F25
-	FMOVS 20(R10), F26
+	FMOVQ 640(R8), F24
+	FMOVQ 656(R8), F25
+	FMOVS 20(R11), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 468(R10), F26
+	FMOVS 468(R11), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 916(R10), F26
+	FMOVS 916(R11), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1364(R10), F26
+	FMOVS 1364(R11), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	PRFM 3072(R4), PLDL1KEEP
+	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 768(R7), F24
-	FMOVQ 784(R7), F25
-	FMOVS 24(R10), F26
+	FMOVQ 768(R8), F24
+	FMOVQ 784(R8), F25
+	FMOVS 24(R11), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 472(R10), F26
+	FMOVS 472(R11), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 920(R10), F26
+	FMOVS 920(R11), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1368(R10), F26
+	FMOVS 1368(R11), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 896(R7), F24
-	FMOVQ 912(R7), F25
-	FMOVS 28(R10), F26
+	FMOVQ 896(R8), F24
+	FMOVQ 912(R8), F25
+	FMOVS 28(R11), F26
 	WORD $0x4f9ae300 // sdot [0]
 	WORD $0x4f9ae321 // sdot [0]
-	FMOVS 476(R10), F26
+	FMOVS 476(R11), F26
 	WORD $0x4f9ae302 // sdot [0]
 	WORD $0x4f9ae323 // sdot [0]
-	FMOVS 924(R10), F26
+	FMOVS 924(R11), F26
 	WORD $0x4f9ae304 // sdot [0]
 	WORD $0x4f9ae325 // sdot [0]
-	FMOVS 1372(R10), F26
+	FMOVS 1372(R11), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	FMOVQ 256(R8), F24
-	FMOVQ 272(R8), F26
-	FMOVS 32(R10), F29
+	FMOVQ 256(R9), F24
+	FMOVQ 272(R9), F26
+	FMOVS 32(R11), F29
 	WORD $0x4e21d800 // scvtf
 	WORD $0x4e38cc08 // fmla
 	WORD $0x4f9d1110 // fmla [0]
 	WORD $0x4e21d821 // scvtf
 	WORD $0x4e3acc29 // fmla
 	WORD $0x4f9d1131 // fmla [0]
-	FMOVS 480(R10), F29
+	FMOVS 480(R11), F29
 	WORD $0x4e21d842 // scvtf
 	WORD $0x4e38cc4a // fmla
 	WORD $0x4f9d1152 // fmla [0]
 	WORD $0x4e21d863 // scvtf
 	WORD $0x4e3acc6b // fmla
 	WORD $0x4f9d1173 // fmla [0]
-	FMOVS 928(R10), F29
+	FMOVS 928(R11), F29
 	WORD $0x4e21d884 // scvtf
 	WORD $0x4e38cc8c // fmla
 	WORD $0x4f9d1194 // fmla [0]
 	WORD $0x4e21d8a5 // scvtf
 	WORD $0x4e3accad // fmla
 	WORD $0x4f9d11b5 // fmla [0]
-	FMOVS 1376(R10), F29
+	FMOVS 1376(R11), F29
 	WORD $0x4e21d8c6 // scvtf
 	WORD $0x4e38ccce // fmla
 	WORD $0x4f9d11d6 // fmla [0]
 	WORD $0x4e21d8e7 // scvtf
 	WORD $0x4e3accef // fmla
 	WORD $0x4f9d11f7 // fmla [0]
-	ADD $1024, R7
-	ADD $512, R8
-	ADD $56, R10
-	SUBS $1024, R9
-	BGT loop2
+	ADD $1024, R8
+	ADD $512, R9
+	ADD $56, R11
+	SUBS $1024, R10
+	BGT loop3
 	FMOVQ F16, 0(R0)
 	FMOVQ F17, 16(R0)
 	FMOVQ F18, 1088(R0)
@@ -3938,6 +4066,13 @@ loop2:
 	ADD $32, R0
 	ADD $32, R2
 	ADD $32, R3
+	SUBS $1, R7
+	BGT loop2
+	ADD $-128, R0
+	ADD $-128, R2
+	ADD $-128, R3
+	ADD $4352, R0
+	ADD $1792, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
@@ -4136,9 +4271,12 @@ loop3:
 	MOVD apart+128(FP), R7
 	ADD R7, R3
 	ADD $-128, R2
-	ADD $4352, R0
-	ADD $4384, R5
-	ADD $4288, R1
+	ADD $-64, R0
+	ADD $-32, R5
+	ADD $-128, R1
+	ADD $4416, R0
+	ADD $4416, R5
+	ADD $4416, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
@@ -4357,9 +4495,12 @@ loop3:
 	MOVD apart+128(FP), R7
 	ADD R7, R3
 	ADD $-128, R2
-	ADD $2624, R0
-	ADD $2656, R5
-	ADD $2560, R1
+	ADD $-64, R0
+	ADD $-32, R5
+	ADD $-128, R1
+	ADD $2688, R0
+	ADD $2688, R5
+	ADD $2688, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
@@ -4597,9 +4738,12 @@ loop3:
 	MOVD apart+128(FP), R7
 	ADD R7, R3
 	ADD $-128, R2
-	ADD $3584, R0
-	ADD $3616, R5
-	ADD $3520, R1
+	ADD $-64, R0
+	ADD $-32, R5
+	ADD $-128, R1
+	ADD $3648, R0
+	ADD $3648, R5
+	ADD $3648, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
@@ -4734,9 +4878,12 @@ loop3:
 	MOVD apart+128(FP), R7
 	ADD R7, R3
 	ADD $-128, R2
-	ADD $4544, R0
-	ADD $4544, R5
-	ADD $4480, R1
+	ADD $-64, R0
+	ADD $-64, R5
+	ADD $-128, R1
+	ADD $4608, R0
+	ADD $4608, R5
+	ADD $4608, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
@@ -4895,9 +5042,12 @@ loop3:
 	MOVD apart+128(FP), R7
 	ADD R7, R3
 	ADD $-128, R2
-	ADD $4672, R0
-	ADD $4704, R5
-	ADD $4608, R1
+	ADD $-64, R0
+	ADD $-32, R5
+	ADD $-128, R1
+	ADD $4736, R0
+	ADD $4736, R5
+	ADD $4736, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
@@ -5119,9 +5269,12 @@ loop3:
 	MOVD apart+128(FP), R7
 	ADD R7, R3
 	ADD $-128, R2
-	ADD $5696, R0
-	ADD $5728, R5
-	ADD $5632, R1
+	ADD $-64, R0
+	ADD $-32, R5
+	ADD $-128, R1
+	ADD $5760, R0
+	ADD $5760, R5
+	ADD $5760, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
@@ -5338,9 +5491,12 @@ loop3:
 	MOVD apart+128(FP), R7
 	ADD R7, R3
 	ADD $-128, R2
-	ADD $6656, R0
-	ADD $6688, R5
-	ADD $6592, R1
+	ADD $-64, R0
+	ADD $-32, R5
+	ADD $-128, R1
+	ADD $6720, R0
+	ADD $6720, R5
+	ADD $6720, R1
 	SUBS $1, R6
 	BGT loop1
 	RET
@@ -5490,9 +5646,12 @@ loop3:
 	MOVD apart+128(FP), R7
 	ADD R7, R3
 	ADD $-128, R2
-	ADD $8640, R0
-	ADD $8640, R5
-	ADD $8576, R1
+	ADD $-64, R0
+	ADD $-64, R5
+	ADD $-128, R1
+	ADD $8704, R0
+	ADD $8704, R5
+	ADD $8704, R1
 	SUBS $1, R6
 	BGT loop1
 	RET

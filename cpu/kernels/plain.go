@@ -32,13 +32,13 @@ func plainSet() *Set {
 	for height := range len(Tiles[CodeTile]{}) {
 		for reach := range s.Codes {
 			for group := range 2 {
-				s.Codes[reach][group][height] = func(sums []float32, codes []byte, affine []float32, in []Block, _ []byte, _ int) {
-					codeTile(1<<height, 16<<group, false, sums, codes, affine, in)
+				s.Codes[reach][group][height] = func(sums []float32, codes []byte, affine []float32, in []Block, _ []byte, _, tiles int) {
+					codeTile(tiles<<height, 16<<group, false, sums, codes, affine, in)
 				}
 			}
 		}
-		s.Centred[height] = func(sums []float32, codes []byte, affine []float32, in []Block, _ []byte, _ int) {
-			codeTile(1<<height, 16, true, sums, codes, affine, in)
+		s.Centred[height] = func(sums []float32, codes []byte, affine []float32, in []Block, _ []byte, _, tiles int) {
+			codeTile(tiles<<height, 16, true, sums, codes, affine, in)
 		}
 		for n := range s.Floats {
 			s.Floats[n][height] = func(sums []float32, weights []byte, in []float32, count int) {

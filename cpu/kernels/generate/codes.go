@@ -48,7 +48,7 @@ func (p packing) reach() reach {
 // tallestCentred leaves registers for a third vector beside each dot and total.
 const tallestCentred = 4
 
-const codeTileParameters = "sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace int"
+const codeTileParameters = "sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int"
 
 func defineCodeTiles(s *set) {
 	t := s.traits()
@@ -102,24 +102,36 @@ type codeTile struct {
 func unpackedTile(t codeTile) {
 	t.sheet, t.firstIn = t.argument("sums"), t.argument("in")
 	firstCodes, firstAffine, ahead, pace := t.argument("codes"), t.argument("affine"), t.argument("ahead"), t.argument("pace")
-	t.times(t.passes(), moves{t.sheet.at(2 * t.width), firstCodes.at(2 * t.width), firstAffine.at(2 * t.width)}, func() {
-		codes, affine := t.copyOf(firstCodes), t.copyOf(firstAffine)
-		t.codes = func(to vector, step, side int) {
-			if (2*step+side)%t.passes() == 0 {
-				t.prefetch(ahead.at(readAhead / 2))
-				t.addRegister(ahead, pace)
+	nextPass := moves{t.sheet.at(2 * t.width), firstCodes.at(2 * t.width), firstAffine.at(2 * t.width)}
+	nextTile := append(t.rewind(nextPass), t.sheet.at(t.rows*stride), t.firstIn.at(t.rows*rowBytes))
+	t.loop(t.argument("tiles"), 1, nextTile, func() {
+		t.times(t.passes(), nextPass, func() {
+			codes, affine := t.copyOf(firstCodes), t.copyOf(firstAffine)
+			t.codes = func(to vector, step, side int) {
+				if (2*step+side)%t.passes() == 0 {
+					t.prefetchFar(ahead.at(readAhead))
+					t.addRegister(ahead, pace)
+				}
+				t.load(to, codes.at(step*line+side*t.width), f32)
 			}
-			t.load(to, codes.at(step*line+side*t.width), f32)
-		}
-		t.affine = func(pair [2]vector, group, side int) {
-			for kind, v := range pair {
-				if kind == 0 || !t.centred {
-					t.load(v, affine.at((2*group+kind)*line+side*t.width), f32)
+			t.affine = func(pair [2]vector, group, side int) {
+				for kind, v := range pair {
+					if kind == 0 || !t.centred {
+						t.load(v, affine.at((2*group+kind)*line+side*t.width), f32)
+					}
 				}
 			}
-		}
-		t.blocks(t.length("codes"), blockWidth*panel, moves{codes.at(8 * line), affine.at(blockWidth / t.group * 2 * line)})
+			t.blocks(t.length("codes"), blockWidth*panel, moves{codes.at(8 * line), affine.at(blockWidth / t.group * 2 * line)})
+		})
 	})
+}
+
+// rewind undoes the moves of all passes.
+func (t codeTile) rewind(nextPass moves) (back moves) {
+	for i := 0; t.passes() > 1 && i < len(nextPass); i++ {
+		back = append(back, nextPass[i].base.at(-t.passes()*nextPass[i].offset))
+	}
+	return back
 }
 
 // Asking for packed weights in two stages keeps more of them on their way than the nearest cache can wait for.
@@ -134,17 +146,8 @@ func packedTile(t codeTile, p packing) {
 	// Prefetches go strictly upwards, or the processor's own prefetcher gives up, which costs half the bandwidth.
 	ahead, firstGroup, pace := t.copyOf(factors), t.copyOf(factors), packedBytes/t.passes()
 	nextPass := moves{t.sheet.at(2 * t.width), factors.at(4 * floats), firstGroup.at(2 * floats * s.number.bytes()), firstCodes.at(2 * t.width)}
-	var nextSpan moves
-	for _, m := range nextPass {
-		by := spanBlocks * packedBytes
-		if m.base == t.sheet {
-			by = 0
-		}
-		if t.passes() > 1 {
-			by -= t.passes() * m.offset
-		}
-		nextSpan = append(nextSpan, m.base.at(by))
-	}
+	spanBytes := spanBlocks * packedBytes
+	nextSpan := append(t.rewind(nextPass), factors.at(spanBytes), firstGroup.at(spanBytes), firstCodes.at(spanBytes))
 	t.loop(t.argument("spans"), 1, nextSpan, func() {
 		t.times(t.passes(), nextPass, func() {
 			groups, codes := t.copyOf(firstGroup), t.copyOf(firstCodes)
