@@ -66,19 +66,21 @@ func checkDrafts(t Reporter, r *Rig) {
 	tokens := r.tokens(longPrompt)
 	want := r.sequence(t).read(tokens, 100)
 	s, neighbour := r.sequence(t), r.sequence(t)
-	verify := func(drafts, right int) {
+	verify := func(drafts, right, beside int) {
 		start := s.position
 		rows := append(slices.Clone(tokens[start:start+1+right]), r.tokens(drafts-right)...)
-		got := r.round(t, neighbour.window(r.tokens(4), 3), s.window(rows, drafts))[1]
+		got := r.round(t, neighbour.window(r.tokens(1+beside), beside), s.window(rows, drafts))[1]
 		sameBits(t, fmt.Sprintf("%d of %d drafts right at %d", right, drafts, start), got[:1+right], want[start:start+1+right])
 		s.accept(right)
 		neighbour.accept(r.random.IntN(4))
 	}
 	for right := range 16 {
-		verify(15, right)
+		verify(15, right, 3)
 	}
+	// A window that was kept whole is settled while the neighbour's is the longer.
+	verify(2, 1, 16)
 	for _, right := range []int{127, 0, 70, 126} {
-		verify(127, right)
+		verify(127, right, 3)
 	}
 	r.round(t, s.window(nil, 0))
 	// The slot is up to date now, so it may miss a round.
