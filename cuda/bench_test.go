@@ -141,7 +141,7 @@ func BenchmarkMixedRound(b *testing.B) {
 		fastest(window(slot, 0, 512))
 		decode = append(decode, window(slot, 512, 1))
 	}
-	for _, rows := range []int{16, 64, 128, 256, 400, 512, 1024, 2040} {
+	for _, rows := range []int{16, 32, 64, 128, 160, 256, 288, 400, 512, 1024, 2040} {
 		prompt := window(streams, 0, rows)
 		b.ReportMetric(fastest(append(decode, prompt)...)/(fastest(decode...)+fastest(prompt)), fmt.Sprintf("together/apart-%d", rows))
 	}

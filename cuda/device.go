@@ -9,12 +9,12 @@ import (
 	"runtime"
 	"unsafe"
 
-	"github.com/shirou/gopsutil/v3/mem"
 	"golang.org/x/sys/unix"
 
 	"twofold/cuda/kernels"
 	"twofold/lanes"
 	"twofold/lanes/gpu"
+	"twofold/lanes/host"
 )
 
 // Options choose how the lane computes.
@@ -45,6 +45,7 @@ type device struct {
 	multiprocessors int
 	integrated      bool // its memory is the host's
 	ptx             int  // kernels.Portable or kernels.Overlapped
+	hopper          bool // it runs the wide matmuls
 
 	modules     map[string]handle
 	allocations map[address]bool
@@ -71,7 +72,7 @@ func openDevice(portable bool) (*device, error) {
 	if capability := int(10*major + minor); capability < kernels.Portable {
 		return nil, fmt.Errorf("%s has compute capability %d.%d, and 8.0 or later is needed", d.name, major, minor)
 	} else if capability >= kernels.Overlapped && d.driver >= graphsOverlapFrom && !portable {
-		d.ptx = kernels.Overlapped
+		d.ptx, d.hopper = kernels.Overlapped, major == 9
 	}
 	if err := cu.DevicePrimaryCtxRetain(&d.context, d.ordinal).while("opening the GPU"); err != nil {
 		return nil, err
@@ -107,14 +108,17 @@ func (d *device) Describe() lanes.Device {
 	cu.MemGetInfo(&free, &total)
 	// The driver counts the page cache as taken, which right after a pull is the model itself.
 	if d.integrated {
-		if host, err := mem.VirtualMemory(); err == nil {
-			free = host.Available
+		if memory, err := host.ReadMemory(); err == nil {
+			free = uint64(memory.Free)
 		}
 	}
-	choice := map[int]string{kernels.Portable: "portable", kernels.Overlapped: "overlapped"}[d.ptx]
+	choice := map[int]string{kernels.Portable: "portable", kernels.Overlapped: "overlapped"}[d.ptx] + " launches"
+	if d.hopper {
+		choice += ", wgmma"
+	}
 	return lanes.Device{
 		Lane: "cuda", Name: d.name, TotalBytes: int64(total), FreeBytes: int64(free),
-		Kernels: fmt.Sprintf("%s launches, CUDA %d.%d", choice, d.driver/1000, d.driver%1000/10),
+		Kernels: fmt.Sprintf("%s, CUDA %d.%d", choice, d.driver/1000, d.driver%1000/10),
 	}
 }
 

@@ -30,6 +30,19 @@ func (d *device) Matmuls(layout gpu.Layout) (all []gpu.Matmul, err error) {
 	return all, nil
 }
 
+// WideMatmul implements gpu.WideDevice.
+func (d *device) WideMatmul(layout gpu.Layout) (arrange, multiply gpu.Kernel, err error) {
+	if !d.hopper {
+		return nil, nil, nil
+	}
+	module, threads := kernels.WideModule(layout), 32*gpu.WideTiles
+	if arrange, err = d.Kernel(module, "arrange", threads); err != nil {
+		return nil, nil, err
+	}
+	multiply, err = d.prepare(module, &kernel{name: "wideMatmul", threads: threads, sharedBytes: kernels.WideSharedBytes})
+	return arrange, multiply, err
+}
+
 // prepare has the driver compile a module the first time that it is needed.
 func (d *device) prepare(module string, k *kernel) (*kernel, error) {
 	loaded, ok := d.modules[module]
@@ -49,7 +62,7 @@ func (d *device) prepare(module string, k *kernel) (*kernel, error) {
 	if k.sharedBytes == 0 {
 		return k, nil
 	}
-	return k, cu.FuncSetAttribute(k.function, functionDynamicSharedBytes, kernels.MostSharedBytes).while("preparing the kernel " + k.name)
+	return k, cu.FuncSetAttribute(k.function, functionDynamicSharedBytes, int32(max(k.sharedBytes, kernels.MostSharedBytes))).while("preparing the kernel " + k.name)
 }
 
 func (d *device) launch(l gpu.Launch, mayOverlap bool) error {

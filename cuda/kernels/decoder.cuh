@@ -95,7 +95,7 @@ template <int Bits, Codes Kind, Scales Scale, int Group, bool Offsets> struct De
     } else if constexpr (Kind == Codes::Odd) {
       return low.masked(quad, pair, 1);
     } else if constexpr (Kind == Codes::NonLinear) {
-      return __byte_perm(nonLinearBytes(low.words[quad / 2] >> 16 * pair), 0, quad % 2 ? 0x4341 : 0x4240);
+      return __byte_perm(nonLinearBytes(low.words[quad / 2], pair), 0, quad % 2 ? 0x4341 : 0x4240);
     } else {
       // A small float's exponent and mantissa, put in a half's fields, are its value times a power of two.
       constexpr int FieldsAt = Kind == Codes::Float4 ? 9 : 7;
@@ -104,10 +104,17 @@ template <int Bits, Codes Kind, Scales Scale, int Group, bool Offsets> struct De
     }
   }
 
-  // nonLinearBytes looks up four nibbles in ggml's table, whose values are stored plus 128.
-  static DEVICE uint32_t nonLinearBytes(uint32_t nibbles) {
-    const uint32_t within = nibbles & 0x7777;
-    return __byte_perm(__byte_perm(0x3f2d1801, 0x766a5d4f, within), __byte_perm(0xa6998d81, 0xf1d9c5b5, within), 0x3210 | (nibbles >> 1 & 0x4444));
+  // nonLinearBytes looks up four nibbles in ggml's table, and gives each value plus 128. The first
+  // eight values are negative and the rest positive, so each half of the table is kept as magnitudes.
+  static DEVICE uint32_t nonLinearBytes(uint32_t nibbles, int pair) {
+    return 0x80808080u + lookUp(0x26190d01, 0x71594535, (nibbles ^ 0x88888888u) >> 16 * pair) - lookUp(0x4153687f, 0x0a162331, nibbles >> 16 * pair);
+  }
+
+  // lookUp picks from eight bytes under 128. A nibble from 8 on spreads a byte's sign, and so gives zero.
+  static DEVICE uint32_t lookUp(uint32_t first, uint32_t last, uint32_t nibbles) {
+    uint32_t bytes;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(first), "r"(last), "r"(nibbles));
+    return bytes;
   }
 
   DEVICE void loadScales(const char* header, const char* entry) {
@@ -134,5 +141,23 @@ template <int Bits, Codes Kind, Scales Scale, int Group, bool Offsets> struct De
     } else {
       scales = *reinterpret_cast<const half2*>(at);
     }
+  }
+};
+
+// A module is compiled for one encoding, which kernels.go names.
+using Weights = DECODER;
+
+struct Matrix {
+  const char* tiles;
+  const float* gains;  // one for each row of each tile
+  int tileCount, steps;
+  half2 minusZero;
+  int outputs;
+
+  DEVICE int blocks() const { return unsigned(steps + BlockSteps - 1) / BlockSteps; }
+
+  // A tile's last block holds only the steps that it needs. What is read past them meets activations that are zero.
+  DEVICE const char* block(int tile, int index) const {
+    return tiles + size_t(tile) * (blocks() * Weights::HeaderBytes + steps * Weights::StepBytes) + index * Weights::BlockBytes;
   }
 };

@@ -10,9 +10,9 @@ constexpr int HeadWidth = 128, PastRows = 3;
 constexpr int Warps = 4, Threads = Warps * Warp;
 // A head's columns are independent, so four blocks share it and a lone prompt still fills the chip.
 constexpr int BlockColumns = 32, BlocksPerHead = HeadWidth / BlockColumns;
-// Sixteen lanes hold two columns. Each key that they read from shared memory serves both.
-constexpr int ColumnLanes = 16, LaneColumns = 2, LaneQuads = HeadWidth / 4 / ColumnLanes;
-constexpr int RecurThreads = BlockColumns / LaneColumns * ColumnLanes;
+// Eight lanes hold a column, so that a product with it takes only three shuffles.
+constexpr int ColumnLanes = 8, WarpColumns = Warp / ColumnLanes, LaneQuads = HeadWidth / 4 / ColumnLanes;
+constexpr int RecurThreads = BlockColumns * ColumnLanes;
 constexpr int BatchSteps = 16;
 
 struct DeltaNet {
@@ -87,18 +87,20 @@ KERNEL __launch_bounds__(Threads) deltaNetConvolve(const __grid_constant__ Delta
 // Step is what a block needs to move its columns past one row.
 struct alignas(16) Step {
   float4 query[Warp], key[Warp];
-  float2 values[BlockColumns / LaneColumns];
+  float values[BlockColumns];
   float strength, decay, unused[2];
 };
 
 DEVICE void copyBatch(const DeltaNet& p, Step* batch, int firstStep, int count, int head, int firstColumn) {
   const int keyHead = p.keysCycle ? head % p.keyHeads : head / (p.valueHeads / p.keyHeads);
   const int rest = lane() < BlockColumns / 4 ? (2 * p.keyHeads + head) * HeadWidth + firstColumn + 4 * lane() : p.channels() + 4 * head;
-  for (int i = warp(); i < min(count, BatchSteps); i += RecurThreads / Warp) {
+#pragma unroll
+  for (int first = 0; first < BatchSteps; first += RecurThreads / Warp) {
+    const int i = first + warp();
     const float* from = p.convolvedAt(firstStep + i);
-    copy16If(true, sharedAddress(batch[i].query + lane()), from + keyHead * HeadWidth + 4 * lane());
-    copy16If(true, sharedAddress(batch[i].key + lane()), from + (p.keyHeads + keyHead) * HeadWidth + 4 * lane());
-    copy16If(lane() <= BlockColumns / 4, sharedAddress(batch[i].values + 2 * lane()), from + rest);
+    copy16If(i < count, sharedAddress(batch[i].query + lane()), from + keyHead * HeadWidth + 4 * lane());
+    copy16If(i < count, sharedAddress(batch[i].key + lane()), from + (p.keyHeads + keyHead) * HeadWidth + 4 * lane());
+    copy16If(i < count && lane() <= BlockColumns / 4, sharedAddress(batch[i].values + 4 * lane()), from + rest);
   }
   commitCopies();
 }
@@ -110,59 +112,63 @@ struct Quads {
   DEVICE static Quads from(const float4* whole) {
     Quads mine;
 #pragma unroll
-    for (int i = 0; i < LaneQuads; i++) mine.of[i] = whole[lane() % ColumnLanes + ColumnLanes * i];
+    for (int i = 0; i < LaneQuads; i++) mine.of[i] = whole[lane() / WarpColumns + ColumnLanes * i];
     return mine;
   }
 
   DEVICE void to(float4* whole) const {
 #pragma unroll
-    for (int i = 0; i < LaneQuads; i++) whole[lane() % ColumnLanes + ColumnLanes * i] = of[i];
+    for (int i = 0; i < LaneQuads; i++) whole[lane() / WarpColumns + ColumnLanes * i] = of[i];
   }
 
   DEVICE float times(const Quads& other) const {
-    return sumOfLanes<ColumnLanes>(dot(of[0], other.of[0]) + dot(of[1], other.of[1]));
+    float4 sums = of[0] * other.of[0];
+#pragma unroll
+    for (int i = 1; i < LaneQuads; i++) {
+      const float4 a = of[i], b = other.of[i];
+      sums = {fmaf(a.x, b.x, sums.x), fmaf(a.y, b.y, sums.y), fmaf(a.z, b.z, sums.z), fmaf(a.w, b.w, sums.w)};
+    }
+    float sum = (sums.x + sums.y) + (sums.z + sums.w);
+#pragma unroll
+    for (int distance = Warp / 2; distance >= WarpColumns; distance /= 2) sum += __shfl_xor_sync(AllLanes, sum, distance);
+    return sum;
   }
 };
 
-// recur moves two columns through count steps. The product with the next key is
+DEVICE int ownColumn() { return warp() * WarpColumns + lane() % WarpColumns; }
+
+// storeIf is predicated by hand, since a branch would make every shuffle check for divergence.
+DEVICE void storeIf(bool wanted, float* to, float x) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.f32 [%0], %1; }" ::"l"(to), "f"(x), "r"(int(wanted)));
+}
+
+// recur moves a column through count steps. The product with the next key is
 // taken beside that with this query, so that their shuffles wait together.
-DEVICE void recur(Quads (&state)[LaneColumns], const Step* steps, int count, float* recalled, int stride, bool wanted) {
+DEVICE void recur(Quads& state, const Step* steps, int count, float* recalled, int stride, bool wanted) {
   Quads key = Quads::from(steps->key);
-  float remembered[LaneColumns] = {state[0].times(key), state[1].times(key)};
-  auto scalarsOf = [](const Step& step) {
-    const float2 values = step.values[threadIdx.x / ColumnLanes];
-    return float4{values.x, values.y, step.strength, step.decay};
-  };
-  float4 scalars = scalarsOf(*steps);
+  float remembered = state.times(key);
 #pragma unroll 2
-  for (int i = 0; i < count; i++) {
-    const Step& next = steps[min(i + 1, count - 1)];
-    const Quads query = Quads::from(steps[i].query), nextKey = Quads::from(next.key);
-    const float values[] = {scalars.x, scalars.y}, strength = scalars.z, decay = scalars.w;
-    scalars = scalarsOf(next);
+  for (int i = 0; i < count; i++, recalled += stride) {
+    const Step* step = steps + i;
+    const float decay = step->decay, delta = step->strength * fmaf(-decay, remembered, step->values[ownColumn()]);
 #pragma unroll
-    for (int c = 0; c < LaneColumns; c++) {
-      const float delta = strength * fmaf(-decay, remembered[c], values[c]);
-#pragma unroll
-      for (int j = 0; j < LaneQuads; j++) state[c].of[j] = fma4(key.of[j], delta, state[c].of[j] * decay);
-    }
-    key = nextKey, remembered[0] = state[0].times(key), remembered[1] = state[1].times(key);
-    const float2 out = {state[0].times(query), state[1].times(query)};
-    if (wanted) *reinterpret_cast<float2*>(recalled + i * stride) = out;
+    for (int j = 0; j < LaneQuads; j++) state.of[j] = fma4(key.of[j], delta, state.of[j] * decay);
+    key = Quads::from(step[1].key), remembered = state.times(key);
+    storeIf(wanted, recalled, state.times(Quads::from(step->query)));
   }
 }
 
-KERNEL __launch_bounds__(RecurThreads, 3) deltaNet(const __grid_constant__ DeltaNet p) {
-  __shared__ Step batches[2][BatchSteps];
-  releaseNextKernel();
-  if (blockIdx.y >= p.table->windowCount) return awaitEarlierKernels();
-  const Timeline time{p, p.table->windows[blockIdx.y]};
+// The recurrence looks one step ahead, to no effect at a batch's end.
+using Batches = Step[2][BatchSteps + 1];
+
+DEVICE void recurWindow(const Timeline time, Batches& batches) {
+  const DeltaNet& p = time.p;
   const Window& w = time.w;
   const int head = blockIdx.x / BlocksPerHead, firstColumn = blockIdx.x % BlocksPerHead * BlockColumns;
-  const int column = head * HeadWidth + firstColumn + threadIdx.x / ColumnLanes * LaneColumns;
-  auto stored = [&](float* slot, int c) { return reinterpret_cast<float4*>(slot + p.slotOffset + (column + c) * HeadWidth); };
-  Quads state[LaneColumns] = {};
-  if (w.position > 0) state[0] = Quads::from(stored(w.slot, 0)), state[1] = Quads::from(stored(w.slot, 1));
+  const int column = head * HeadWidth + firstColumn;
+  auto stored = [&](float* slot) { return reinterpret_cast<float4*>(slot + p.slotOffset + (column + ownColumn()) * HeadWidth); };
+  Quads state = {};
+  if (w.position > 0) state = Quads::from(stored(w.slot));
   awaitEarlierKernels();
 
   auto startBatch = [&](int step) { copyBatch(p, batches[step / BatchSteps % 2], w.firstStep + step, time.steps() - step, head, firstColumn); };
@@ -176,12 +182,21 @@ KERNEL __launch_bounds__(RecurThreads, 3) deltaNet(const __grid_constant__ Delta
     int stop = min(step - step % BatchSteps + BatchSteps, time.steps());
     for (const int edge : {w.keep, time.committed(), time.snapshot()})
       if (edge > step) stop = min(stop, edge);
-    float* recalled = p.recalled + ptrdiff_t(w.firstRow + step - w.keep) * p.width() + column;
-    recur(state, &batches[step / BatchSteps % 2][step % BatchSteps], stop - step, recalled, p.width(), step >= w.keep && lane() % ColumnLanes == 0);
+    float* recalled = p.recalled + ptrdiff_t(w.firstRow + step - w.keep) * p.width() + column + ownColumn();
+    recur(state, &batches[step / BatchSteps % 2][step % BatchSteps], stop - step, recalled, p.width(), step >= w.keep && lane() < WarpColumns);
     step = stop;
-    if (step == time.committed()) state[0].to(stored(w.slot, 0)), state[1].to(stored(w.slot, 1));
-    if (step == time.snapshot()) state[0].to(stored(w.snapshot, 0)), state[1].to(stored(w.snapshot, 1));
+    if (step == time.committed()) state.to(stored(w.slot));
+    if (step == time.snapshot()) state.to(stored(w.snapshot));
   }
+  __syncthreads();
+}
+
+// deltaNet's lines of blocks take turns at the windows. Prompts come last in a round and run longest, so they go first.
+KERNEL __launch_bounds__(RecurThreads, 3) deltaNet(const __grid_constant__ DeltaNet p) {
+  __shared__ Batches batches;
+  releaseNextKernel();
+  for (int window = p.table->windowCount - 1 - blockIdx.y; window >= 0; window -= gridDim.y) recurWindow({p, p.table->windows[window]}, batches);
+  awaitEarlierKernels();
 }
 
 DEVICE void gateAndRecord(const DeltaNet& p, int row) {

@@ -29,9 +29,6 @@ const (
 	Overlapped = 90 // kernels start while those before them end
 )
 
-// Flags are nvcc's options for every module.
-var Flags = []string{"-ptx", "-arch=compute_80", "-std=c++17", "-O3", "-fmad=false"}
-
 // SharedBytes is the dynamic shared memory of a kernel other than a matmul. Only attention has any: its stages.
 func SharedBytes(module, name string) int {
 	const stages, keysAndValues = 3, 2 * 32
@@ -49,6 +46,18 @@ type Module struct {
 	Prelude    string // definitions that come before the file
 }
 
+// HopperOnly reports whether the module runs on compute capability 9.0 and no other.
+func (m Module) HopperOnly() bool { return m.File == "wide.cu" }
+
+// Flags are nvcc's options.
+func (m Module) Flags() []string {
+	architecture := "-arch=compute_80"
+	if m.HopperOnly() {
+		architecture = "-arch=compute_90a"
+	}
+	return []string{"-ptx", architecture, "-std=c++17", "-O3", "-fmad=false"}
+}
+
 // Modules lists every module.
 func Modules() []Module {
 	var all []Module
@@ -60,11 +69,14 @@ func Modules() []Module {
 	}
 	for _, l := range gpu.Layouts {
 		decoder := fmt.Sprintf("#define DECODER Decoder<%d, Codes::%s, Scales::%s, %d, %t>\n", l.Bits, l.Codes, l.Scales, l.Group, l.Offsets)
-		prelude := decoder + "#define TILINGS"
+		tilings := "#define TILINGS"
 		for _, t := range Tilings(l) {
-			prelude += fmt.Sprintf(" TILING(%s, %d, %d, %d, %d, %d)", t.Kernel(), t.Resident, t.WarpTiles, t.Rows, t.StageSteps, t.Stages)
+			tilings += fmt.Sprintf(" TILING(%s, %d, %d, %d, %d, %d)", t.Kernel(), t.Resident, t.WarpTiles, t.Rows, t.StageSteps, t.Stages)
 		}
-		all = append(all, Module{l.Module(), "matmul.cu", prelude + "\n"}, Module{gpu.OwnModule(l), "own.cu", decoder})
+		all = append(all,
+			Module{l.Module(), "matmul.cu", decoder + tilings + "\n"},
+			Module{gpu.OwnModule(l), "own.cu", decoder},
+			Module{WideModule(l), "wide.cu", decoder + fmt.Sprintln("#define WEIGHT_STEPS", wideWeightSteps(l))})
 	}
 	return all
 }
@@ -77,7 +89,7 @@ var localInclude = regexp.MustCompile(`#include "(.+)"`)
 // Stamp is the first line of the module's PTX: a digest of all that went into it.
 func (m Module) Stamp() string {
 	digest := sha256.New()
-	fmt.Fprintln(digest, Flags)
+	fmt.Fprintln(digest, m.Flags())
 	var add func(text []byte)
 	add = func(text []byte) {
 		digest.Write(text)

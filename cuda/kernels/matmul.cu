@@ -6,58 +6,19 @@
 // eight rows cost what one does. Each sum is one chain of mma instructions over
 // a slice of the columns, in order. Slices depend on the matrix alone, and the
 // norm kernel adds them up. So a tiling decides who computes a sum, never how.
-#include "decoder.cuh"
-#include "table.cuh"
-
-using Weights = DECODER;
-
-struct Matrix {
-  const char* tiles;
-  const float* gains;  // one for each row of each tile
-  int tileCount, blocks;
-  half2 minusZero;
-  int outputs;
-};
-
-enum Finish {
-  Store,      // floats, with a bias if there is one
-  GatePairs,  // a tile is eight gates and their eight values; halves of silu(gate) * value
-  GateStored  // the same, with gates that an earlier launch stored
-};
-
-// Routed makes a matmul run each expert on its own (row, expert) pairs.
-struct Routed {
-  const Routing* routing;  // null for a dense product
-  const int* pairs;
-  const float* weights;  // if set, multiplies each pair's output
-  uint64_t expertBytes;
-  int firstEdge, endEdge, firstExpert;
-  int inputIsEachPair;  // rather than each row
-};
+#include "product.cuh"
 
 constexpr int Warps = 4, Threads = Warps * Warp;
-constexpr int MostRows = 2048;  // pair = slot * MostRows + row
-
-struct Matmul {
-  Matrix matrix;
-  Routed routed;
-  const int* rowCount;
-  const half* in;
-  void* out;
-  const float* biasOrGates;
-  int outStride, sliceStride;
-  Finish finish;
-};
 
 // Each of a block's warps computes WarpTiles tiles for Rows rows, fed through
 // Stages buffers of StageSteps steps.
 template <int WarpTiles, int Rows, int StageSteps, int Stages> struct Tiling {
-  static constexpr int Tiles = Warps * WarpTiles, Columns = Tiles * TileRows, Octets = Rows / 8;
+  static constexpr int Tiles = Warps * WarpTiles, Octets = Rows / 8;
   static constexpr int TileBytes = Weights::HeaderBytes + StageSteps * Weights::StepBytes;
   static constexpr int RowPieces = StageSteps * StepColumns / 8, RowsAtOnce = Threads / RowPieces;
   static constexpr int RowCopies = (Rows + RowsAtOnce - 1) / RowsAtOnce;
   // The padding spreads rows over the banks.
-  static constexpr int RowBytes = 16 * RowPieces + 16, SumStride = Columns + 4;
+  static constexpr int RowBytes = 16 * RowPieces + 16;
   static constexpr int StageBytes = Rows * RowBytes + Tiles * TileBytes, StagesPerBlock = BlockSteps / StageSteps;
   // The widest tiling has no registers to spare for each row's place, so it serves no experts.
   static constexpr bool Gathers = Rows < 128;
@@ -65,9 +26,9 @@ template <int WarpTiles, int Rows, int StageSteps, int Stages> struct Tiling {
   const Matmul& p;
   int* const rowIndices;  // the start of shared memory
   char* const shared = reinterpret_cast<char*>(rowIndices + Rows);
-  const int firstTile = blockIdx.y * Tiles, firstBlock = blockIdx.z * p.matrix.blocks / gridDim.z;
-  const int stages = ((blockIdx.z + 1) * p.matrix.blocks / gridDim.z - firstBlock) * StagesPerBlock;
-  const int inStride = p.matrix.blocks * BlockSteps * StepColumns;
+  const int firstTile = blockIdx.y * Tiles, firstBlock = blockIdx.z * p.matrix.blocks() / gridDim.z;
+  const int stages = ((blockIdx.z + 1) * p.matrix.blocks() / gridDim.z - firstBlock) * StagesPerBlock;
+  const int inStride = p.matrix.blocks() * BlockSteps * StepColumns;
   int rows;
   size_t expertOffset = 0;
   // Where this thread copies from. A warp has nothing else to do while it works out an address, so these are kept.
@@ -81,7 +42,7 @@ template <int WarpTiles, int Rows, int StageSteps, int Stages> struct Tiling {
     placeTiles();
 #pragma unroll
     for (int i = 0; i < Stages - 1; i++) copyWeights(i, i);
-    const float2 gains = ownGains();
+    const Finisher<Warps, WarpTiles> finisher{p, firstTile, expertOffset};
     __syncthreads();
     placeRows();
     awaitEarlierKernels();
@@ -93,9 +54,10 @@ template <int WarpTiles, int Rows, int StageSteps, int Stages> struct Tiling {
       copyWeights(stage + Stages - 1, emptied);
       copyActivations(stage + Stages - 1, emptied);
       commitCopies();
-      multiply(shared + buffer * StageBytes);
+      if (Rows < 64 || rows > Rows - 16) multiply<true>(shared + buffer * StageBytes);
+      else multiply<false>(shared + buffer * StageBytes);
     }
-    finish(gains);
+    finisher.store(sums, reinterpret_cast<float*>(shared), rows, [&](int row) { return rowIndices[row]; });
   }
 
   // findRows lists the block's rows, or its pairs, and reports whether there are any.
@@ -121,8 +83,8 @@ template <int WarpTiles, int Rows, int StageSteps, int Stages> struct Tiling {
   DEVICE void placeTiles() {
 #pragma unroll
     for (int i = 0; i < WarpTiles; i++) {
-      const size_t tile = min(firstTile + warpTile() + i, p.matrix.tileCount - 1);
-      tileSources[i] = p.matrix.tiles + expertOffset + (tile * p.matrix.blocks + firstBlock) * Weights::BlockBytes + 16 * lane();
+      const int tile = min(firstTile + warpTile() + i, p.matrix.tileCount - 1);
+      tileSources[i] = p.matrix.block(tile, firstBlock) + expertOffset + 16 * lane();
     }
   }
 
@@ -130,12 +92,7 @@ template <int WarpTiles, int Rows, int StageSteps, int Stages> struct Tiling {
     const unsigned block = stage / StagesPerBlock * Weights::BlockBytes, skipped = stage % StagesPerBlock * StageSteps * Weights::StepBytes;
     const uint32_t to = sharedAddress(shared) + buffer * StageBytes + Rows * RowBytes + warpTile() * TileBytes + 16 * lane();
 #pragma unroll
-    for (int i = 0; i < WarpTiles; i++)
-#pragma unroll
-      for (int at = 0; at < TileBytes; at += 16 * Warp) {
-        const bool inHeader = at == 0 && 16 * lane() < Weights::HeaderBytes, inTile = at + 16 * Warp <= TileBytes || at + 16 * lane() < TileBytes;
-        copy16If(stage < stages && inTile, to + i * TileBytes + at, tileSources[i] + (block + (inHeader ? 0 : skipped)) + at);
-      }
+    for (int i = 0; i < WarpTiles; i++) copyTile<TileBytes>(stage < stages, to + i * TileBytes, tileSources[i] + block, skipped);
   }
 
   DEVICE int copiedRow(int i) const { return i * RowsAtOnce + threadIdx.x / RowPieces; }
@@ -161,7 +118,8 @@ template <int WarpTiles, int Rows, int StageSteps, int Stages> struct Tiling {
     }
   }
 
-  DEVICE void multiply(const char* stage) {
+  // A block that is far from full skips its empty rows, so that a few decode rows beside a prompt cost little.
+  template <bool Full> DEVICE void multiply(const char* stage) {
     const char* activations = stage + lane() / 4 * RowBytes + lane() % 4 * 32;
 #pragma unroll
     for (int step = 0; step < StageSteps; step++) {
@@ -178,6 +136,7 @@ template <int WarpTiles, int Rows, int StageSteps, int Stages> struct Tiling {
         for (int tile = 0; tile < WarpTiles; tile++) weights[tile].fragment(2 * part, a[tile][0]), weights[tile].fragment(2 * part + 1, a[tile][1]);
 #pragma unroll
         for (int octet = 0; octet < Octets; octet++) {
+          if (!Full && octet % 2 == 0 && octet > 0 && (8 * octet >= rows || octet == Octets - 2)) break;
           const uint4 b = *reinterpret_cast<const uint4*>(activations + 8 * octet * RowBytes + 2 * StepColumns * step + 16 * part);
 #pragma unroll
           for (int tile = 0; tile < WarpTiles; tile++) mma(sums[tile][octet], a[tile][0], b.x, b.y);
@@ -186,51 +145,6 @@ template <int WarpTiles, int Rows, int StageSteps, int Stages> struct Tiling {
         }
       }
     }
-  }
-
-  // transpose leaves the sums in shared memory by rows, so that one small loop can store them in whole lines.
-  DEVICE const float* transpose() const {
-    float* mine = reinterpret_cast<float*>(shared) + lane() % 4 * 2 * SumStride + warpTile() * TileRows + lane() / 4;
-    __syncthreads();
-#pragma unroll
-    for (int tile = 0; tile < WarpTiles; tile++)
-#pragma unroll
-      for (int i = 0; i < 4 * Octets; i++) mine[(i / 4 * 8 + i % 2) * SumStride + tile * TileRows + i / 2 % 2 * 8] = sums[tile][i / 4][i % 4];
-    __syncthreads();
-    return reinterpret_cast<const float*>(shared);
-  }
-
-  // Each thread finishes one column. With GatePairs that is a gate's, and its value lies eight on.
-  DEVICE int columnCount() const { return p.finish == GatePairs ? Columns / 2 : Columns; }
-  DEVICE int ownOutput() const { return threadIdx.x % columnCount(); }
-  DEVICE int ownColumn() const { return p.finish == GatePairs ? ownOutput() / 8 * TileRows + ownOutput() % 8 : ownOutput(); }
-
-  // ownGains is the column's gain, and then its bias or its value's gain.
-  DEVICE float2 ownGains() const {
-    const int output = firstTile * TileRows + ownColumn();
-    if (output >= p.matrix.outputs) return {};
-    const float* gains = p.matrix.gains + expertOffset / sizeof(float);
-    return {gains[output], p.finish == GatePairs ? gains[output + 8] : p.finish == Store && p.biasOrGates ? p.biasOrGates[output] : 0.f};
-  }
-
-  DEVICE void finish(float2 gains) const {
-    const float* column = transpose() + ownColumn();
-    if (firstTile * TileRows + ownColumn() >= p.matrix.outputs) return;
-    auto forEachRow = [&](auto store) {
-      const int output = blockIdx.y * columnCount() + ownOutput();
-#pragma unroll 4
-      for (int row = threadIdx.x / columnCount(); row < rows; row += Threads / columnCount())
-        store(rowIndices[row] * p.outStride + output, column + row * SumStride, rowIndices[row]);
-    };
-    float* floats = static_cast<float*>(p.out) + size_t(blockIdx.z) * p.sliceStride;
-    half* halves = static_cast<half*>(p.out);
-    if (p.finish == Store) forEachRow([&](int at, const float* sum, int pair) {
-      floats[at] = fmaf(sum[0], gains.x, gains.y) * (p.routed.weights ? p.routed.weights[pair] : 1.f);
-    });
-    else forEachRow([&](int at, const float* sum, int) {
-      const float own = sum[0] * gains.x;
-      halves[at] = toHalf(p.finish == GatePairs ? silu(own) * (sum[8] * gains.y) : silu(p.biasOrGates[at]) * own);
-    });
   }
 };
 
@@ -253,13 +167,13 @@ KERNEL embed(const __grid_constant__ Embed p) {
   releaseNextKernel();
   awaitEarlierKernels();
   const int row = blockIdx.y, block = blockIdx.x, step = warp();
-  if (row >= p.table->rowCount) return;
+  if (row >= p.table->rowCount || block * BlockSteps + step >= p.matrix.steps) return;
   const int token = p.table->rows[row].token, second = token / 8 % 2;
-  const char* header = p.matrix.tiles + (size_t(token / TileRows) * p.matrix.blocks + block) * Weights::BlockBytes;
+  const char* header = p.matrix.block(token / TileRows, block);
   Weights weights;
   weights.load(header, header + Weights::HeaderBytes + step * Weights::StepBytes, p.matrix.minusZero);
   if (lane() / 4 != token % 8) return;
-  float* out = p.residual + ((size_t(row) * p.matrix.blocks + block) * BlockSteps + step) * StepColumns + lane() % 4 * 16;
+  float* out = p.residual + ((size_t(row) * p.matrix.blocks() + block) * BlockSteps + step) * StepColumns + lane() % 4 * 16;
 #pragma unroll
   for (int i = 0; i < 4; i++) {
     uint32_t a[4];

@@ -3,27 +3,23 @@
 #include "decoder.cuh"
 #include "table.cuh"
 
-using Weights = DECODER;
-
 constexpr int Warps = 16;
 
 struct Own {
+  Matrix matrix;
   const Table* table;
-  const char* tiles;
-  const float* gains;
   const half* in;
   float* logits;  // where the first output's common ones end
-  int blocks, stride;
-  half2 minusZero;
+  int stride;
 };
 
 // stepProduct is a lane's share of a token's logit, if the lane owns the token's row.
 DEVICE float stepProduct(const Own& p, int output, int token, int step) {
-  const char* header = p.tiles + (size_t(token / TileRows) * p.blocks + step / BlockSteps) * Weights::BlockBytes;
-  const uint2* in = reinterpret_cast<const uint2*>(p.in + (size_t(output) * p.blocks * BlockSteps + step) * StepColumns + lane() % 4 * 16);
+  const char* header = p.matrix.block(token / TileRows, step / BlockSteps);
+  const uint2* in = reinterpret_cast<const uint2*>(p.in + (size_t(output) * p.matrix.blocks() * BlockSteps + step) * StepColumns + lane() % 4 * 16);
   const bool second = token / 8 % 2;
   Weights weights;
-  weights.load(header, header + Weights::HeaderBytes + step % BlockSteps * Weights::StepBytes, p.minusZero);
+  weights.load(header, header + Weights::HeaderBytes + step % BlockSteps * Weights::StepBytes, p.matrix.minusZero);
   auto widen = [](uint32_t low, uint32_t high) {
     const float2 first = __half22float2(asHalves(low)), last = __half22float2(asHalves(high));
     return float4{first.x, first.y, last.x, last.y};
@@ -49,13 +45,13 @@ KERNEL __launch_bounds__(Warps * Warp) scoreOwn(const __grid_constant__ Own p) {
     float sum = 0;
     if (lane() / 4 == token % 8) {
 #pragma unroll 1
-      for (int step = warp(); step < p.blocks * BlockSteps; step += Warps) sum += stepProduct(p, output, token, step);
+      for (int step = warp(); step < p.matrix.steps; step += Warps) sum += stepProduct(p, output, token, step);
     }
     sum = sumOfLanes(sum);
     __syncthreads();
     if (lane() == 0) warpSums[warp()] = sum;
     __syncthreads();
     sum = sumOfLanes<Warps>(warpSums[lane() % Warps]);
-    if (threadIdx.x == 0) p.logits[size_t(output) * p.stride + i] = sum * p.gains[token];
+    if (threadIdx.x == 0) p.logits[size_t(output) * p.stride + i] = sum * p.matrix.gains[token];
   }
 }

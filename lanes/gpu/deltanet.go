@@ -16,6 +16,9 @@ const (
 // convolveRuns is the most runs into which the convolution cuts a round. Within a run, steps share their inputs.
 const convolveRuns = 128
 
+// longWindowRows is the length from which a window's recurrence takes far longer than fetching its state.
+const longWindowRows = 16
+
 // deltaNetArguments mirrors DeltaNet in the deltanet kernels.
 type deltaNetArguments struct {
 	table, in, records, convolved, recalled, out  Address
@@ -58,7 +61,16 @@ func (d *deltaNet) enqueue(q *queue, t *table) {
 	arguments.table, q.step = t.device, "deltanet convolve"
 	launch(q, d.convolve, Grid{ceilDiv(2*int(arguments.keyHeads)+heads, deltaNetWarps), min(q.rows, convolveRuns)}, arguments)
 	q.step = "deltanet"
-	launch(q, d.recur, Grid{heads * deltaNetBlocksPerHead, q.windows}, arguments)
+	launch(q, d.recur, Grid{heads * deltaNetBlocksPerHead, recurLines(q.extent)}, arguments)
 	q.step = "deltanet finish"
 	launch(q, d.finish, Grid{ceilDiv(heads, deltaNetWarps), q.rows + q.windows}, arguments)
+}
+
+// recurLines is the number of windows that run at once. Where long ones are most of the work, the others
+// follow in their blocks: a larger grid would put two long blocks on one processor, and all would wait for it.
+func recurLines(e extent) int {
+	if e.longWindows > 0 && e.rows >= longWindowRows*e.windows {
+		return e.longWindows
+	}
+	return e.windows
 }

@@ -17,6 +17,7 @@ type idleDevice struct {
 	next             Address
 	live             map[Address]int
 	room             int
+	wide             Kernel
 	launches         []Launch
 	submitted, taped int
 }
@@ -32,6 +33,8 @@ func (d *idleDevice) Kernel(_, name string, _ int) (Kernel, error) { return name
 func (d *idleDevice) Matmuls(Layout) ([]Matmul, error) {
 	return slices.Repeat([]Matmul{{"matmul", 4}}, len(TilingRows)), nil
 }
+
+func (d *idleDevice) WideMatmul(Layout) (Kernel, Kernel, error) { return d.wide, d.wide, nil }
 
 func (d *idleDevice) Allocate(bytes int) (Address, error) {
 	if bytes > d.room {
@@ -68,11 +71,16 @@ func (idleProgram) Release()                             {}
 
 func load(t *testing.T, shape, encoding string) (*Lane, *idleDevice) {
 	t.Helper()
+	return loadWith(t, shape, encoding, nil)
+}
+
+func loadWith(t *testing.T, shape, encoding string, wide Kernel) (*Lane, *idleDevice) {
+	t.Helper()
 	model, err := models.Synthetic(shape, encoding)
 	if err != nil {
 		t.Fatal(err)
 	}
-	device := &idleDevice{live: map[Address]int{}, room: 1 << 34}
+	device := &idleDevice{live: map[Address]int{}, room: 1 << 34, wide: wide}
 	lane := New(device)
 	if _, err := lane.Load(model); err != nil {
 		t.Fatal(err)
@@ -153,11 +161,21 @@ func TestEveryEncodingPacksNearItsFileSize(t *testing.T) {
 		}
 		m := model.Steps[0].(*models.Project).Parts[0]
 		layout := LayoutOf(m.Encoding)
-		packed := matrix{layout: layout, matrixArguments: matrixArguments{tileCount: int32(m.Rows / TileRows), blocks: int32(m.Cols / BlockColumns)}}
+		packed := matrix{layout: layout, matrixArguments: matrixArguments{tileCount: int32(m.Rows / TileRows), steps: int32(m.Cols / StepColumns)}}
 		// IQ3_S is widened to four bits.
 		if ratio := float64(packed.bytesEach()) / float64(m.FileBytes); !slices.Contains(Layouts, layout) || ratio > 1.08 && encoding != "iq3_s" {
 			t.Errorf("%s packs as %s, at %.3f times its size", encoding, layout.Module(), ratio)
 		}
+	}
+}
+
+func TestANarrowMatrixPacksNearItsFileSize(t *testing.T) {
+	const rows, columns = 576, 576 // as in SmolLM2-135M
+	b := &loader{Lane: New(&idleDevice{live: map[Address]int{}, room: 1 << 30})}
+	packed := b.matrix(&models.Matrix{Rows: rows, Cols: columns, Encoding: models.Encoding{Bits: 4, Group: 64, Offsets: true}})
+	const fileBytes = rows * (columns/2 + columns/64*4)
+	if ratio := float64(packed.bytesEach()) / fileBytes; b.err != nil || ratio > 1.08 {
+		t.Errorf("it packs at %.3f times its size; error %v", ratio, b.err)
 	}
 }
 

@@ -8,10 +8,10 @@ import (
 
 // matrixArguments mirrors Matrix in the matmul kernels.
 type matrixArguments struct {
-	tiles, gains      Address
-	tileCount, blocks int32
-	minusZero         [2]uint16
-	outputs           int32
+	tiles, gains     Address
+	tileCount, steps int32
+	minusZero        [2]uint16
+	outputs          int32
 }
 
 // matrix is packed weights on the device.
@@ -21,8 +21,18 @@ type matrix struct {
 	layout Layout
 }
 
-func (m *matrix) tileBytes() int { return int(m.blocks) * m.layout.BlockBytes() }
-func (m *matrix) bytesEach() int { return int(m.tileCount) * (m.tileBytes() + 4*TileRows) }
+func (m matrixArguments) blocks() int { return ceilDiv(int(m.steps), BlockSteps) }
+
+func (m *matrix) tileBytes() int {
+	return m.blocks()*m.layout.HeaderBytes() + int(m.steps)*m.layout.StepBytes()
+}
+
+// overhangBytes is the zeros after the last tile. Kernels read whole blocks, so a
+// tile that ends inside one runs on into the next, against activations that are zero.
+func (m *matrix) overhangBytes() int { return m.blocks()*m.layout.BlockBytes() - m.tileBytes() }
+
+func (m *matrix) codeBytes() int { return int(m.tileCount)*m.tileBytes() + m.overhangBytes() }
+func (m *matrix) bytesEach() int { return m.codeBytes() + int(m.tileCount)*4*TileRows }
 
 // matrix puts the rows of parts that share a form one after another.
 func (b *loader) matrix(parts ...*models.Matrix) *matrix { return b.stacked([][]*models.Matrix{parts}) }
@@ -53,14 +63,14 @@ func (b *loader) interleaved(experts [][]*models.Matrix) *matrix {
 func (b *loader) arrange(experts [][]*models.Matrix, rows int, source rowSource) *matrix {
 	first := experts[0][0]
 	m := &matrix{layout: LayoutOf(first.Encoding), matrixArguments: matrixArguments{
-		tileCount: int32(ceilDiv(rows, TileRows)), blocks: int32(ceilDiv(first.Cols, BlockColumns)), outputs: int32(rows),
+		tileCount: int32(ceilDiv(rows, TileRows)), steps: int32(ceilDiv(first.Cols, StepColumns)), outputs: int32(rows),
 		minusZero: minusZero(first.Encoding),
 	}}
 	if !slices.Contains(Layouts, m.layout) {
 		b.refuse("tensor %s, which has %s", first.Name, first.Encoding)
 	}
 	m.tiles = b.allocate(len(experts) * m.bytesEach())
-	m.gains = m.tiles.plus(int(m.tileCount) * m.tileBytes())
+	m.gains = m.tiles.plus(m.codeBytes())
 	for i, parts := range experts {
 		b.packing = append(b.packing, packJob{m, i * m.bytesEach(), parts, source})
 	}

@@ -42,7 +42,11 @@ func packAll(gpu Device, jobs []packJob) error {
 			pieces.Go(func() error {
 				defer func() { buffers <- buffer }()
 				count := min(step, int(job.tileCount)-first)
-				buffer = append(buffer[:0], make([]byte, count*job.tileBytes())...)
+				bytes := count * job.tileBytes()
+				if first+count == int(job.tileCount) {
+					bytes += job.overhangBytes()
+				}
+				buffer = append(buffer[:0], make([]byte, bytes)...)
 				gains := make([]float32, count*TileRows)
 				if err := job.pack(first, buffer, gains); err != nil {
 					return err

@@ -36,9 +36,9 @@ type pairArguments struct {
 
 // ownArguments mirrors Own in the own kernels.
 type ownArguments struct {
-	table, tiles, gains, in, logits Address
-	blocks, stride                  int32
-	minusZero                       [2]uint16
+	matrix            matrixArguments
+	table, in, logits Address
+	stride            int32
 }
 
 // predictor is the model's prediction head. Its rows reuse the model's scratch, after the model's head has run.
@@ -128,10 +128,7 @@ func (p *predictor) enqueueGuess(q *queue, t *table, stage int32, common int, ne
 	h.norm.enqueue(q, t)
 	h.project.between(0, common).enqueue(q, t)
 	if m := h.project.arguments.matrix; common < int(m.outputs) {
-		launch(q, p.own, Grid{ownBlocks, q.windows}, ownArguments{
-			table: t.device, tiles: m.tiles, gains: m.gains, in: h.project.arguments.in, logits: h.arguments.logits.plus(4 * common),
-			blocks: m.blocks, stride: h.arguments.stride, minusZero: m.minusZero,
-		})
+		launch(q, p.own, Grid{ownBlocks, q.windows}, ownArguments{m, t.device, h.project.arguments.in, h.arguments.logits.plus(4 * common), h.arguments.stride})
 	}
 	h.arguments.vocabulary, h.arguments.nextRows = int32(common), nextRows
 	h.enqueueDraw(q, t)

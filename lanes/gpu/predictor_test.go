@@ -43,7 +43,7 @@ func TestAllStepsOfGuessesAreOneRecordedProgram(t *testing.T) {
 
 func TestScratchIsKnownWithoutADevice(t *testing.T) {
 	for _, shape := range []string{"tiny", "tiny-moe+mtp"} {
-		lane, device := load(t, shape, "q4_k")
+		lane, device := loadWith(t, shape, "q4_k", "wide")
 		want := -lane.check.Limits.WeightBytes
 		for _, bytes := range device.live {
 			want += int64(bytes)

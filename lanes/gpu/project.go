@@ -27,6 +27,7 @@ type matmul struct {
 	arguments   matmulArguments
 	slices      int
 	tilings     []Matmul
+	wide        wideMatmul
 	outputsOnly bool
 	route       *route // set for experts
 }
@@ -52,9 +53,12 @@ func (b *loader) project(p *models.Project) {
 
 func (b *loader) matmul(name string, m *matrix, slices int, arguments matmulArguments) *matmul {
 	arguments.matrix, arguments.in = m.matrixArguments, b.passed
-	product := &matmul{name: name, tileBytes: m.tileBytes(), arguments: arguments, slices: min(slices, int(m.blocks))}
+	product := &matmul{name: name, tileBytes: m.tileBytes(), arguments: arguments, slices: min(slices, m.blocks())}
 	if b.err == nil {
 		product.tilings, b.err = b.gpu.Matmuls(m.layout)
+	}
+	if arguments.routed.routing == 0 {
+		product.wide = b.wide(m)
 	}
 	return product
 }
@@ -120,12 +124,15 @@ func (m *matmul) enqueue(q *queue, t *table) {
 	if arguments.rowCount = t.rowCount(); m.outputsOnly {
 		arguments.rowCount, rows = t.outputCount(), q.outputs
 	}
+	if q.step = m.name; m.wide.serves(rows) {
+		m.wide.enqueue(q, arguments, rows, m.slices)
+		return
+	}
 	choice := m.chooseTiling(rows, q.processors)
 	groups := ceilDiv(rows, TilingRows[choice])
 	if m.route != nil {
 		choice, groups = m.route.plan(rows)
 	}
-	q.step = m.name
 	launch(q, m.tilings[choice].Kernel, Grid{groups, m.tileGroups(choice), m.slices}, arguments)
 }
 
@@ -166,5 +173,5 @@ func (b *loader) embed(m *matrix) *embed {
 func (e *embed) enqueue(q *queue, t *table) {
 	arguments := e.arguments
 	arguments.table, q.step = t.device, "embedding"
-	launch(q, e.kernel, Grid{int(arguments.matrix.blocks), q.rows}, arguments)
+	launch(q, e.kernel, Grid{arguments.matrix.blocks(), q.rows}, arguments)
 }

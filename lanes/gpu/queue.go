@@ -1,7 +1,10 @@
 package gpu
 
 // extent is the most that a round's launches can serve. The table has the true counts.
-type extent struct{ rows, outputs, windows, tasks int }
+type extent struct {
+	rows, outputs, windows int
+	tasks, longWindows     int // zero in a recorded round
+}
 
 const (
 	// mostRecordedRows is the widest round whose launches are recorded. Wider ones take far longer than launching does.

@@ -29,3 +29,6 @@ func (*countingDevice) Clear(Address, int) error                   { return nil 
 func (*countingDevice) Upload(Address, []byte) error               { return nil }
 func (*countingDevice) Kernel(string, string, int) (Kernel, error) { return nil, nil }
 func (*countingDevice) Matmuls(Layout) ([]Matmul, error)           { return make([]Matmul, len(TilingRows)), nil }
+
+// WideMatmul counts the wide kernel's slabs on every device, so that the figure is never too small.
+func (d *countingDevice) WideMatmul(Layout) (arrange, multiply Kernel, err error) { return d, d, nil }

@@ -142,6 +142,9 @@ func (l *Lane) planWindows(windows []lanes.Window) (e extent) {
 		for range w.Keep + len(w.Tokens) {
 			t.stepWindows = append(t.stepWindows, int32(i))
 		}
+		if len(w.Tokens) >= longWindowRows {
+			e.longWindows++
+		}
 		if w.SnapshotAfter > 0 {
 			entry.snapshot = l.pools[lanes.Slots].at(w.SnapshotSlot)
 		}

@@ -11,7 +11,7 @@ import (
 func checkNeighbours(t Reporter, r *Rig) {
 	r.reset()
 	const prompt = 70
-	crowds := []int{1, 2, 7, 8, 15, 16, 31, 32, 63, 64, 127, 128, 255, 256, 300}
+	crowds := []int{1, 2, 7, 8, 15, 16, 31, 32, 63, 64, 127, 128, 143, 144, 159, 160, 255, 256, 300}
 	tokens := r.tokens(prompt + len(crowds))
 	want := r.sequence(t).read(tokens, 1)[prompt:]
 	subject := r.sequence(t)
@@ -48,7 +48,7 @@ func checkCuts(t Reporter, r *Rig) {
 		sameBits(t, fmt.Sprintf("in pieces of %d", piece), r.sequence(t).read(tokens, piece), want)
 	}
 	// Cut once, at and beside the edges, with the prompt in as few rounds as the lane allows.
-	for _, cut := range []int{1, 2, 63, 65, 255, 256, 257, 511, 513, longPrompt - 1} {
+	for _, cut := range []int{1, 2, 63, 65, 255, 256, 257, 288, 289, 511, 513, longPrompt - 1} {
 		s := r.sequence(t)
 		for _, span := range [][2]int{{0, cut}, {cut, min(cut+40, longPrompt)}} {
 			for part := range slices.Chunk(tokens[span[0]:span[1]], r.Limits.Rows) {

@@ -114,3 +114,18 @@ struct Decoder {
     offset = Offsets ? widen(loadAs<half2>(from + 4)) : float2(0.f);
   }
 };
+
+struct Matrix {
+  const device uchar* tiles;
+  const device float* gains;  // one for each row of each tile
+  int tileCount, steps;
+  ushort minusZero[2];
+  int outputs;
+};
+
+inline int blocksOf(constant Matrix& m) { return (m.steps + BlockSteps - 1) / BlockSteps; }
+
+// A tile's last block holds only the steps that it needs. What is read past them meets activations that are zero.
+inline const device uchar* blockOf(constant Matrix& m, int tile, int block) {
+  return m.tiles + ulong(tile) * ulong(blocksOf(m) * HeaderBytes + m.steps * StepBytes) + block * BlockBytes;
+}

@@ -93,12 +93,8 @@ struct State {
   }
 };
 
-// deltaNet keeps the state in registers for the whole window. Columns are independent, so it needs no barrier.
-[[kernel, max_total_threads_per_threadgroup(256)]] void deltaNet(
-    constant DeltaNet& p [[buffer(0)]], uint3 place [[threadgroup_position_in_grid]],
-    uint simdgroup [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
-  if (int(place.y) >= p.table->windowCount) return;
-  const device Window& w = p.table->windows[place.y];
+// recurWindow keeps the state in registers for the whole window. Columns are independent, so it needs no barrier.
+inline void recurWindow(constant DeltaNet& p, const device Window& w, uint3 place, uint simdgroup, uint lane) {
   const int head = int(place.x) / GroupsPerHead, column = int(place.x) * GroupColumns + 4 * int(simdgroup);
   const int keyHead = p.keysCycle ? head % p.keyHeads : head / (p.valueHeads / p.keyHeads);
   const int stored = p.slotOffset + column * HeadWidth + 4 * int(lane), query = keyHead * HeadWidth + 4 * int(lane), keys = p.keyHeads * HeadWidth;
@@ -120,6 +116,13 @@ struct State {
     if (step + 1 == committed) state.store(w.slot + stored);
     if (step + 1 == snapshot) state.store(w.snapshot + stored);
   }
+}
+
+// deltaNet's lines of threadgroups take turns at the windows.
+[[kernel, max_total_threads_per_threadgroup(256)]] void deltaNet(
+    constant DeltaNet& p [[buffer(0)]], uint3 place [[threadgroup_position_in_grid]], uint3 grid [[threadgroups_per_grid]],
+    uint simdgroup [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
+  for (int window = int(place.y); window < p.table->windowCount; window += int(grid.y)) recurWindow(p, p.table->windows[window], place, simdgroup, lane);
 }
 
 // gateAndRecord takes the quad at first, and of a draft's record every one a stride on.

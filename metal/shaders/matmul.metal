@@ -7,14 +7,6 @@
 #include "decoder.h"
 #include "table.h"
 
-struct Matrix {
-  const device uchar* tiles;
-  const device float* gains;  // one for each row of each tile
-  int tileCount, blocks;
-  ushort minusZero[2];
-  int outputs;
-};
-
 // Routed makes a matmul run each expert on its own (row, expert) pairs.
 struct Routed {
   device Routing* routing;  // null for a dense product
@@ -101,7 +93,7 @@ template <int Tiles, int Octets> inline void multiply(constant Matmul& p, uint3 
   const Batch batch = findBatch(p, int(place.x), simdgroups / SideBySide * 8 * Octets);
   const int firstRow = simdgroup / SideBySide * 8 * Octets, firstTile = (int(place.y) * SideBySide + simdgroup % SideBySide) * Tiles;
   if (firstRow >= batch.count || firstTile >= p.matrix.tileCount) return;
-  const int g = rowOfLane(lane), t = pairOfLane(lane), blocks = p.matrix.blocks, slice = int(place.z);
+  const int g = rowOfLane(lane), t = pairOfLane(lane), blocks = blocksOf(p.matrix), slice = int(place.z);
 
   // What overhangs the batch or the matrix repeats the last row or tile, and is not stored.
   Product<Tiles, Octets> product;
@@ -119,8 +111,8 @@ template <int Tiles, int Octets> inline void multiply(constant Matmul& p, uint3 
     for (int step = 0; step < BlockSteps; step += Ahead) {
       Decoder decoders[Ahead][Tiles];
       UNROLL for (int tile = 0; tile < Tiles; tile++) {
-        const ulong index = ulong(min(firstTile + tile, p.matrix.tileCount - 1) * blocks + block);
-        UNROLL for (int i = 0; i < Ahead; i++) decoders[i][tile].load(p.matrix.tiles + batch.expertOffset + index * BlockBytes, step + i, 4 * g + t, p.matrix.minusZero[0]);
+        const device uchar* weights = blockOf(p.matrix, min(firstTile + tile, p.matrix.tileCount - 1), block) + batch.expertOffset;
+        UNROLL for (int i = 0; i < Ahead; i++) decoders[i][tile].load(weights, step + i, 4 * g + t, p.matrix.minusZero[0]);
       }
       UNROLL for (int i = 0; i < Ahead; i++) product.addStep(decoders[i], p.in + (block * BlockSteps + step + i) * StepColumns);
     }
@@ -161,10 +153,10 @@ struct Embed {
 // embed reads a token's row from packed tiles, so that a tied head shares its bytes. A thread takes a share.
 [[kernel]] void embed(constant Embed& p [[buffer(0)]], uint3 place [[threadgroup_position_in_grid]], uint index [[thread_index_in_threadgroup]]) {
   const int row = int(place.y), block = int(place.x), step = int(index) / 4, t = int(index) % 4;
-  if (row >= p.table->rowCount || step >= BlockSteps) return;
+  if (row >= p.table->rowCount || step >= BlockSteps || block * BlockSteps + step >= p.matrix.steps) return;
   const int token = p.table->rows[row].token;
   Decoder decoder;
-  decoder.load(p.matrix.tiles + ulong(token / TileRows * p.matrix.blocks + block) * BlockBytes, step, 4 * (token % 8) + t, p.matrix.minusZero[0]);
-  device float* out = p.residual + ((row * p.matrix.blocks + block) * BlockSteps + step) * StepColumns + 16 * t;
+  decoder.load(blockOf(p.matrix, token / TileRows, block), step, 4 * (token % 8) + t, p.matrix.minusZero[0]);
+  device float* out = p.residual + ((row * blocksOf(p.matrix) + block) * BlockSteps + step) * StepColumns + 16 * t;
   UNROLL for (int quad = 0; quad < 4; quad++) store4(out + 4 * quad, (token & 8 ? decoder.weights(quad, 1) : decoder.weights(quad, 0)) * p.matrix.gains[token]);
 }

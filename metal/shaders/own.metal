@@ -5,13 +5,11 @@
 constant constexpr int Simdgroups = 16;
 
 struct Own {
+  Matrix matrix;
   const device Table* table;
-  const device uchar* tiles;
-  const device float* gains;
   const device half* in;
   device float* logits;  // where the first output's common ones end
-  int blocks, stride;
-  ushort minusZero[2];
+  int stride;
 };
 
 // scoreOwn's simdgroups take turns at an output's named tokens. Four lanes take each step of a token.
@@ -24,13 +22,13 @@ struct Own {
   for (int i = int(simdgroup * grid.x + place.x); i < o.namedCount; i += int(grid.x) * Simdgroups) {
     const int token = o.named[i];
     float sum = 0.f;
-    for (int step = int(lane) / 4; step < p.blocks * BlockSteps; step += Lanes / 4) {
+    for (int step = int(lane) / 4; step < p.matrix.steps; step += Lanes / 4) {
       Decoder decoder;
-      decoder.load(p.tiles + ulong(token / TileRows * p.blocks + step / BlockSteps) * BlockBytes, step % BlockSteps, 4 * (token % 8) + t, p.minusZero[0]);
-      const device half* in = p.in + (output * p.blocks * BlockSteps + step) * StepColumns + 16 * t;
+      decoder.load(blockOf(p.matrix, token / TileRows, step / BlockSteps), step % BlockSteps, 4 * (token % 8) + t, p.matrix.minusZero[0]);
+      const device half* in = p.in + (output * blocksOf(p.matrix) * BlockSteps + step) * StepColumns + 16 * t;
       UNROLL for (int quad = 0; quad < 4; quad++) sum += innerProduct(token & 8 ? decoder.weights(quad, 1) : decoder.weights(quad, 0), load4(in + 4 * quad));
     }
     sum = simd_sum(sum);
-    if (lane == 0) p.logits[output * p.stride + i] = sum * p.gains[token];
+    if (lane == 0) p.logits[output * p.stride + i] = sum * p.matrix.gains[token];
   }
 }

@@ -21,7 +21,12 @@ import (
 )
 
 // targets lists, for each kind of PTX, the GPUs that must be able to assemble it.
-var targets = map[int][]int{kernels.Portable: {80, 86, 89}, kernels.Overlapped: {90, 120}}
+func targets(module kernels.Module) map[int][]string {
+	if module.HopperOnly() {
+		return map[int][]string{kernels.Portable: {"90a"}}
+	}
+	return map[int][]string{kernels.Portable: {"80", "86", "89"}, kernels.Overlapped: {"90", "120"}}
+}
 
 func main() {
 	verify := flag.Bool("verify", false, "write nothing: compile all again, compare, and assemble for every supported GPU")
@@ -75,7 +80,7 @@ func check(module kernels.Module) error {
 	if err != nil {
 		return err
 	}
-	for capability, gpus := range targets {
+	for capability, gpus := range targets(module) {
 		committed, err := kernels.PTX(module.Name, capability)
 		if err != nil {
 			return err
@@ -84,8 +89,8 @@ func check(module kernels.Module) error {
 			return fmt.Errorf("%s is not what its sources give; run `make generate`", kernels.Path(module.Name))
 		}
 		for _, gpu := range gpus {
-			if _, err := runOn("module.ptx", committed, "ptxas", fmt.Sprint("-arch=sm_", gpu)); err != nil {
-				return fmt.Errorf("%s for sm_%d: %w", module.Name, gpu, err)
+			if _, err := runOn("module.ptx", committed, "ptxas", "-arch=sm_"+gpu); err != nil {
+				return fmt.Errorf("%s for sm_%s: %w", module.Name, gpu, err)
 			}
 		}
 	}
@@ -99,7 +104,7 @@ var (
 )
 
 func compile(module kernels.Module) ([]byte, error) {
-	ptx, err := runOn("module.cu", []byte(module.Source()), "nvcc", slices.Concat(kernels.Flags, []string{"-I."})...)
+	ptx, err := runOn("module.cu", []byte(module.Source()), "nvcc", slices.Concat(module.Flags(), []string{"-I."})...)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", module.Name, err)
 	}
