@@ -3,6 +3,7 @@ package gpu
 import (
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -128,6 +129,34 @@ func TestLaunchesDoNotDependOnTheWindows(t *testing.T) {
 			if got := launches(rows...); !maps.Equal(got, alone) {
 				t.Errorf("windows of %v rows took the launches %v, and one row %v", rows, got, alone)
 			}
+		}
+	}
+}
+
+func TestWideKernelsServeWideRoundsAndNeverOverlap(t *testing.T) {
+	lane, device := loadWith(t, "tiny", "q4_k", "wide")
+	for _, rows := range []int{1, mostBriefRows, mostBriefRows + 1, 700} {
+		runRound(t, lane, rows)
+		at := slices.IndexFunc(device.launches, func(l Launch) bool { return l.Kernel == "wide" })
+		if wide := at >= 0; wide != (rows > mostBriefRows) || wide && device.launches[at].Brief {
+			t.Errorf("a round of %d rows has its first wide launch at %d, or lets it overlap", rows, at)
+		}
+	}
+}
+
+func TestWeightsThatAreNoNumbersAreRefused(t *testing.T) {
+	for _, bad := range []float32{float32(math.NaN()), float32(math.Inf(1))} {
+		plain := newRowPacker(Layouts[0], models.Encoding{}, make([]byte, Layouts[0].BlockBytes()), 0)
+		if finite(plain.pack(&models.Row{Values: []float32{1, bad}})) {
+			t.Errorf("a row with %v has a finite gain", bad)
+		}
+		model, err := models.Synthetic("tiny", "q4_k")
+		if err != nil {
+			t.Fatal(err)
+		}
+		model.Head.Norm.Gain[3] = bad
+		if _, err := New(&idleDevice{live: map[Address]int{}, room: 1 << 34}).Load(model); err == nil {
+			t.Errorf("a norm with %v loads", bad)
 		}
 	}
 }

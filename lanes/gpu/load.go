@@ -145,6 +145,9 @@ func (b *loader) floats(values []float32) Address {
 	if values == nil {
 		return 0
 	}
+	if !finite(largest(values)) {
+		b.refuse("a norm, bias or convolution that holds a NaN or an infinity")
+	}
 	a := b.allocate(sizeOf(values))
 	if b.err == nil {
 		b.err = b.gpu.Upload(a, bytesOf(values))

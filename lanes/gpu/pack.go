@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"math/bits"
 	"runtime"
@@ -75,6 +76,9 @@ func (j packJob) pack(firstTile int, tiles []byte, gains []float32) error {
 			return err
 		}
 		gains[i] = newRowPacker(j.layout, j.parts[part].Encoding, tiles[i/TileRows*j.tileBytes():], i%TileRows).pack(row)
+		if !finite(gains[i]) {
+			return fmt.Errorf("row %d of tensor %s holds a NaN or an infinity", partRow, j.parts[part].Name)
+		}
 	}
 	return nil
 }
@@ -106,11 +110,17 @@ func (p *rowPacker) pack(row *models.Row) float32 {
 	return row.Gain * p.packScales(row)
 }
 
-// headroom is the power of two that brings most just under 2^15.
+// headroom is the power of two that brings most just under 2^15, or NaN if there is none.
 func headroom(most float32) float32 {
+	if !finite(most) {
+		return float32(math.NaN())
+	}
 	_, exponent := math.Frexp(float64(most))
 	return float32(math.Ldexp(1, min(15-exponent, 100)))
 }
+
+// finite is checked at load, since kernels saturate their activations and would hide a NaN.
+func finite(x float32) bool { return abs(x) <= math.MaxFloat32 }
 
 func abs(x float32) float32 { return math.Float32frombits(math.Float32bits(x) &^ (1 << 31)) }
 
