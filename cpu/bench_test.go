@@ -19,6 +19,8 @@ var workloads = []struct {
 	windows, rows, drafts, outputs int
 }{
 	{"decode", 1, 1, 0, 1},
+	{"window2", 1, 2, 1, 2},
+	{"window4", 1, 4, 3, 4},
 	{"streams8", 8, 1, 0, 1},
 	{"window128", 1, 128, 127, 128},
 	{"prompt", 1, 512, 0, 1},

@@ -56,6 +56,16 @@ func (w *worker) unpackFloats(m *matrix, packed []byte, inputs int) ([]byte, mod
 // directPasses is how often a span may be decoded before it is cheaper to unpack it once.
 const directPasses = 2
 
+// directTiles gives the tiles that decode as they multiply, if they are the faster for so many rows.
+// Beyond two rows that takes a tall one, since memory idles during a second pass.
+func (w *worker) directTiles(m *matrix, rows int) *kernels.Tiles[kernels.DirectTile] {
+	tiles := w.Direct[m.Packing]
+	if tiles == nil || !m.integer || m.unit != 1 || tiles.Passes(rows) > directPasses || rows > 2 && tiles[2] == nil {
+		return nil
+	}
+	return tiles
+}
+
 // addDirectly multiplies a panel as it is stored: its whole spans at one go, and then the rest.
 func addDirectly(tiles *kernels.Tiles[kernels.DirectTile], sums sheet, m *matrix, panel []byte, in *input, firstRow, rows int) {
 	whole, rest := m.cols/kernels.Span, m.cols%kernels.Span
@@ -77,10 +87,9 @@ func addDirectly(tiles *kernels.Tiles[kernels.DirectTile], sums sheet, m *matrix
 // multiply writes to sums the products of some rows of in with the outputs from first on.
 func (w *worker) multiply(sums sheet, m *matrix, first, outputs int, in *input, firstRow, rows int) {
 	sums.clear(rows, outputs)
-	packed, direct := m.packed[first/kernels.Panel*m.panelBytes:], w.Direct[m.Packing]
-	directly := direct != nil && direct.Passes(rows) <= directPasses && m.integer && m.unit == 1
+	packed, direct := m.packed[first/kernels.Panel*m.panelBytes:], w.directTiles(m, rows)
 	for column := 0; column < outputs; column += kernels.Panel {
-		if directly {
+		if direct != nil {
 			addDirectly(direct, sums.at(0, column), m, packed, in, firstRow, rows)
 			packed = packed[m.panelBytes:]
 			continue

@@ -52,11 +52,11 @@ func avx2Set() *Set {
 	s.Direct[Packing{4, 32, 5, 0, true, false}] = &Tiles[DirectTile]{0: avx2DirectIQ4XSx0}
 	s.Direct[Packing{2, 16, 6, 1, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ2Kx0}
 	s.Direct[Packing{3, 16, 5, 0, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ3Kx0}
-	s.Direct[Packing{4, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ40x0}
-	s.Direct[Packing{4, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ4Kx0}
+	s.Direct[Packing{4, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ40x0, 1: avx2DirectQ40x1}
+	s.Direct[Packing{4, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ4Kx0, 1: avx2DirectQ4Kx1}
 	s.Direct[Packing{5, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ5Kx0}
-	s.Direct[Packing{6, 16, 5, 0, false, true}] = &Tiles[DirectTile]{0: avx2DirectQ6Kx0}
-	s.Direct[Packing{8, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ80x0}
+	s.Direct[Packing{6, 16, 5, 0, false, true}] = &Tiles[DirectTile]{0: avx2DirectQ6Kx0, 1: avx2DirectQ6Kx1}
+	s.Direct[Packing{8, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx2DirectQ80x0, 1: avx2DirectQ80x1}
 	s.Floats[0][0] = avx2Floats0x0
 	s.Floats[1][0] = avx2Floats1x0
 	s.Floats[2][0] = avx2Floats2x0
@@ -229,7 +229,13 @@ func avx2DirectQ3Kx0(sums []float32, scales, codes, table []byte, in []Block, sp
 func avx2DirectQ40x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
+func avx2DirectQ40x1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
 func avx2DirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
+func avx2DirectQ4Kx1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
 func avx2DirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
@@ -238,7 +244,13 @@ func avx2DirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, sp
 func avx2DirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
+func avx2DirectQ6Kx1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
 func avx2DirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
+func avx2DirectQ80x1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
 func avx2Floats0x0(sums []float32, weights []byte, in []float32, count int)

@@ -58,11 +58,11 @@ func avx512Set() *Set {
 	s.Direct[Packing{4, 32, 5, 0, true, false}] = &Tiles[DirectTile]{0: avx512DirectIQ4XSx0}
 	s.Direct[Packing{2, 16, 6, 1, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ2Kx0}
 	s.Direct[Packing{3, 16, 5, 0, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ3Kx0}
-	s.Direct[Packing{4, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ40x0}
-	s.Direct[Packing{4, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ4Kx0, 2: avx512DirectQ4Kx2, 3: avx512DirectQ4Kx3}
+	s.Direct[Packing{4, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ40x0, 1: avx512DirectQ40x1}
+	s.Direct[Packing{4, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ4Kx0, 1: avx512DirectQ4Kx1, 2: avx512DirectQ4Kx2, 3: avx512DirectQ4Kx3}
 	s.Direct[Packing{5, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ5Kx0}
-	s.Direct[Packing{6, 16, 5, 0, false, true}] = &Tiles[DirectTile]{0: avx512DirectQ6Kx0, 2: avx512DirectQ6Kx2}
-	s.Direct[Packing{8, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ80x0}
+	s.Direct[Packing{6, 16, 5, 0, false, true}] = &Tiles[DirectTile]{0: avx512DirectQ6Kx0, 1: avx512DirectQ6Kx1, 2: avx512DirectQ6Kx2}
+	s.Direct[Packing{8, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: avx512DirectQ80x0, 1: avx512DirectQ80x1}
 	s.Floats[0][0] = avx512Floats0x0
 	s.Floats[1][0] = avx512Floats1x0
 	s.Floats[2][0] = avx512Floats2x0
@@ -213,7 +213,13 @@ func avx512DirectQ3Kx0(sums []float32, scales, codes, table []byte, in []Block, 
 func avx512DirectQ40x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
+func avx512DirectQ40x1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
 func avx512DirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
+func avx512DirectQ4Kx1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
 func avx512DirectQ4Kx2(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
@@ -228,10 +234,16 @@ func avx512DirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, 
 func avx512DirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
+func avx512DirectQ6Kx1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
 func avx512DirectQ6Kx2(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
 func avx512DirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
+func avx512DirectQ80x1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
 func avx512Floats0x0(sums []float32, weights []byte, in []float32, count int)

@@ -52,8 +52,9 @@ const BlockBytes = int(unsafe.Sizeof(Block{}))
 // One call runs several tiles, on rows that follow each other.
 type CodeTile func(sums []float32, codes []byte, affine []float32, in []Block, ahead []byte, pace, tiles int)
 
-// FetchesPerBlock is how often a CodeTile prefetches.
-const FetchesPerBlock = 16
+// FetchesPerBlock is how often a CodeTile prefetches: once for every cache line of 8-bit codes
+// and their scales, since a stream with lines left out runs at half the speed.
+const FetchesPerBlock = 20
 
 // DirectTile is Affine with a unit of 1, Unpack or Lookup, and a CodeTile, in
 // one pass and to the same bits. The length of in, which is that of its first row,

@@ -52,11 +52,11 @@ func neonSet() *Set {
 	s.Direct[Packing{4, 32, 5, 0, true, false}] = &Tiles[DirectTile]{0: neonDirectIQ4XSx0}
 	s.Direct[Packing{2, 16, 6, 1, false, false}] = &Tiles[DirectTile]{0: neonDirectQ2Kx0}
 	s.Direct[Packing{3, 16, 5, 0, false, false}] = &Tiles[DirectTile]{0: neonDirectQ3Kx0}
-	s.Direct[Packing{4, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: neonDirectQ40x0}
-	s.Direct[Packing{4, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: neonDirectQ4Kx0}
+	s.Direct[Packing{4, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: neonDirectQ40x0, 1: neonDirectQ40x1}
+	s.Direct[Packing{4, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: neonDirectQ4Kx0, 1: neonDirectQ4Kx1}
 	s.Direct[Packing{5, 32, 5, 1, false, false}] = &Tiles[DirectTile]{0: neonDirectQ5Kx0}
-	s.Direct[Packing{6, 16, 5, 0, false, true}] = &Tiles[DirectTile]{0: neonDirectQ6Kx0}
-	s.Direct[Packing{8, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: neonDirectQ80x0}
+	s.Direct[Packing{6, 16, 5, 0, false, true}] = &Tiles[DirectTile]{0: neonDirectQ6Kx0, 1: neonDirectQ6Kx1}
+	s.Direct[Packing{8, 32, 1, 0, false, false}] = &Tiles[DirectTile]{0: neonDirectQ80x0, 1: neonDirectQ80x1}
 	s.Floats[0][0] = neonFloats0x0
 	s.Floats[1][0] = neonFloats1x0
 	s.Floats[2][0] = neonFloats2x0
@@ -211,7 +211,13 @@ func neonDirectQ3Kx0(sums []float32, scales, codes, table []byte, in []Block, sp
 func neonDirectQ40x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
+func neonDirectQ40x1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
 func neonDirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
+func neonDirectQ4Kx1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
 func neonDirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
@@ -220,7 +226,13 @@ func neonDirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, sp
 func neonDirectQ6Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
+func neonDirectQ6Kx1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
 func neonDirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+
+//go:noescape
+func neonDirectQ80x1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 
 //go:noescape
 func neonFloats0x0(sums []float32, weights []byte, in []float32, count int)

@@ -1277,17 +1277,19 @@ loop3:
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 128(R8), F4
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F5
 	FMOVS 4(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F4
 	FMOVQ 272(R8), F5
 	FMOVS 8(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F4
 	FMOVQ 400(R8), F5
 	FMOVS 12(R11), F6
@@ -1307,9 +1309,9 @@ loop3:
 	WORD $0x6e26dc21 // fmul
 	WORD $0x4f8810e3 // fmla [0]
 	WORD $0x4f891023 // fmla [0]
+	FMOVQ 512(R8), F4
 	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R8), F4
 	FMOVQ 528(R8), F5
 	FMOVS 16(R11), F6
 	WORD $0x6f00e400 // movi 0
@@ -1398,25 +1400,27 @@ loop3:
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f86e0a1 // sdot [0]
 	FMOVQ 128(R8), F4
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F5
 	FMOVS 4(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F4
 	FMOVQ 272(R8), F5
 	FMOVS 8(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F4
 	FMOVQ 400(R8), F5
 	FMOVS 12(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
+	FMOVQ 512(R8), F4
 	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R8), F4
 	FMOVQ 528(R8), F5
 	FMOVS 16(R11), F6
 	WORD $0x4f86e080 // sdot [0]
@@ -1509,14 +1513,14 @@ loop3:
 	FMOVQ 128(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
 	FMOVS 4(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
@@ -1526,6 +1530,8 @@ loop3:
 	FMOVS 8(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
@@ -1553,11 +1559,11 @@ loop3:
 	WORD $0x6e26dc21 // fmul
 	WORD $0x4f8810e3 // fmla [0]
 	WORD $0x4f891023 // fmla [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 512(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 528(R8), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
@@ -1670,14 +1676,14 @@ loop3:
 	FMOVQ 128(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
 	FMOVS 4(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
@@ -1687,6 +1693,8 @@ loop3:
 	FMOVS 8(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
@@ -1696,11 +1704,11 @@ loop3:
 	FMOVS 12(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 512(R8), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 528(R8), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
@@ -1812,6 +1820,8 @@ loop3:
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 128(R8), F8
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F9
 	FMOVS 4(R11), F10
 	WORD $0x4f8ae100 // sdot [0]
@@ -1819,8 +1829,6 @@ loop3:
 	FMOVS 452(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F8
 	FMOVQ 272(R8), F9
 	FMOVS 8(R11), F10
@@ -1829,6 +1837,8 @@ loop3:
 	FMOVS 456(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F8
 	FMOVQ 400(R8), F9
 	FMOVS 12(R11), F10
@@ -1861,9 +1871,9 @@ loop3:
 	WORD $0x6e2adc63 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d1067 // fmla [0]
+	FMOVQ 512(R8), F8
 	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R8), F8
 	FMOVQ 528(R8), F9
 	FMOVS 16(R11), F10
 	WORD $0x6f00e400 // movi 0
@@ -1985,6 +1995,8 @@ loop3:
 	WORD $0x6f00e403 // movi 0
 	WORD $0x4f8ae123 // sdot [0]
 	FMOVQ 128(R8), F8
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F9
 	FMOVS 4(R11), F10
 	WORD $0x4f8ae100 // sdot [0]
@@ -1992,8 +2004,6 @@ loop3:
 	FMOVS 452(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F8
 	FMOVQ 272(R8), F9
 	FMOVS 8(R11), F10
@@ -2002,6 +2012,8 @@ loop3:
 	FMOVS 456(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F8
 	FMOVQ 400(R8), F9
 	FMOVS 12(R11), F10
@@ -2010,9 +2022,9 @@ loop3:
 	FMOVS 460(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 512(R8), F8
 	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R8), F8
 	FMOVQ 528(R8), F9
 	FMOVS 16(R11), F10
 	WORD $0x4f8ae100 // sdot [0]
@@ -2136,6 +2148,8 @@ loop3:
 	FMOVQ 128(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
@@ -2145,8 +2159,6 @@ loop3:
 	FMOVS 452(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
@@ -2159,6 +2171,8 @@ loop3:
 	FMOVS 456(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
@@ -2199,11 +2213,11 @@ loop3:
 	WORD $0x6e2adc63 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d1067 // fmla [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 512(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 528(R8), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
@@ -2349,6 +2363,8 @@ loop3:
 	FMOVQ 128(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
@@ -2358,8 +2374,6 @@ loop3:
 	FMOVS 452(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
@@ -2372,6 +2386,8 @@ loop3:
 	FMOVS 456(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
@@ -2384,11 +2400,11 @@ loop3:
 	FMOVS 460(R11), F10
 	WORD $0x4f8ae102 // sdot [0]
 	WORD $0x4f8ae123 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 512(R8), F8
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 528(R8), F9
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d29 // eor
@@ -2538,6 +2554,8 @@ loop3:
 	WORD $0x6f00e407 // movi 0
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 128(R8), F16
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F17
 	FMOVS 4(R11), F18
 	WORD $0x4f92e200 // sdot [0]
@@ -2551,8 +2569,6 @@ loop3:
 	FMOVS 1348(R11), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F16
 	FMOVQ 272(R8), F17
 	FMOVS 8(R11), F18
@@ -2567,6 +2583,8 @@ loop3:
 	FMOVS 1352(R11), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F16
 	FMOVQ 400(R8), F17
 	FMOVS 12(R11), F18
@@ -2625,9 +2643,9 @@ loop3:
 	WORD $0x6e32dce7 // fmul
 	WORD $0x4f94126f // fmla [0]
 	WORD $0x4f9510ef // fmla [0]
+	FMOVQ 512(R8), F16
 	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R8), F16
 	FMOVQ 528(R8), F17
 	FMOVS 16(R11), F18
 	WORD $0x6f00e400 // movi 0
@@ -2815,6 +2833,8 @@ loop3:
 	WORD $0x6f00e407 // movi 0
 	WORD $0x4f92e227 // sdot [0]
 	FMOVQ 128(R8), F16
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F17
 	FMOVS 4(R11), F18
 	WORD $0x4f92e200 // sdot [0]
@@ -2828,8 +2848,6 @@ loop3:
 	FMOVS 1348(R11), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F16
 	FMOVQ 272(R8), F17
 	FMOVS 8(R11), F18
@@ -2844,6 +2862,8 @@ loop3:
 	FMOVS 1352(R11), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F16
 	FMOVQ 400(R8), F17
 	FMOVS 12(R11), F18
@@ -2858,9 +2878,9 @@ loop3:
 	FMOVS 1356(R11), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 512(R8), F16
 	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R8), F16
 	FMOVQ 528(R8), F17
 	FMOVS 16(R11), F18
 	WORD $0x4f92e200 // sdot [0]
@@ -3046,6 +3066,8 @@ loop3:
 	FMOVQ 128(R8), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
@@ -3061,8 +3083,6 @@ loop3:
 	FMOVS 1348(R11), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
@@ -3081,6 +3101,8 @@ loop3:
 	FMOVS 1352(R11), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
@@ -3147,11 +3169,11 @@ loop3:
 	WORD $0x6e32dce7 // fmul
 	WORD $0x4f94126f // fmla [0]
 	WORD $0x4f9510ef // fmla [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 512(R8), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 528(R8), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
@@ -3363,6 +3385,8 @@ loop3:
 	FMOVQ 128(R8), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
@@ -3378,8 +3402,6 @@ loop3:
 	FMOVS 1348(R11), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
@@ -3398,6 +3420,8 @@ loop3:
 	FMOVS 1352(R11), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
@@ -3416,11 +3440,11 @@ loop3:
 	FMOVS 1356(R11), F18
 	WORD $0x4f92e206 // sdot [0]
 	WORD $0x4f92e227 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 512(R8), F16
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e10 // eor
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 528(R8), F17
 	FMOVQ 176(R15), F19
 	WORD $0x6e331e31 // eor
@@ -3598,17 +3622,19 @@ loop3:
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
 	FMOVQ 128(R8), F6
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F7
 	FMOVS 4(R11), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F6
 	FMOVQ 272(R8), F7
 	FMOVS 8(R11), F8
 	WORD $0x4f88e0c0 // sdot [0]
 	WORD $0x4f88e0e1 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F6
 	FMOVQ 400(R8), F7
 	FMOVS 12(R11), F8
@@ -3620,9 +3646,9 @@ loop3:
 	WORD $0x6e26dc02 // fmul
 	WORD $0x4e21d821 // scvtf
 	WORD $0x6e28dc23 // fmul
+	FMOVQ 512(R8), F6
 	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R8), F6
 	FMOVQ 528(R8), F7
 	FMOVS 52(R11), F0
 	WORD $0x4e040400 // dup
@@ -3716,6 +3742,8 @@ loop3:
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
 	FMOVQ 128(R8), F12
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F13
 	FMOVS 4(R11), F14
 	WORD $0x4f8ee180 // sdot [0]
@@ -3723,8 +3751,6 @@ loop3:
 	FMOVS 452(R11), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F12
 	FMOVQ 272(R8), F13
 	FMOVS 8(R11), F14
@@ -3733,6 +3759,8 @@ loop3:
 	FMOVS 456(R11), F14
 	WORD $0x4f8ee182 // sdot [0]
 	WORD $0x4f8ee1a3 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F12
 	FMOVQ 400(R8), F13
 	FMOVS 12(R11), F14
@@ -3751,9 +3779,9 @@ loop3:
 	WORD $0x6e2cdc46 // fmul
 	WORD $0x4e21d863 // scvtf
 	WORD $0x6e2edc67 // fmul
+	FMOVQ 512(R8), F12
 	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R8), F12
 	FMOVQ 528(R8), F13
 	FMOVS 52(R11), F0
 	WORD $0x4e040400 // dup
@@ -3887,6 +3915,8 @@ loop3:
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
 	FMOVQ 128(R8), F24
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 144(R8), F25
 	FMOVS 4(R11), F26
 	WORD $0x4f9ae300 // sdot [0]
@@ -3900,8 +3930,6 @@ loop3:
 	FMOVS 1348(R11), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
-	PRFM 6144(R4), PLDL2KEEP
-	ADD R5, R4
 	FMOVQ 256(R8), F24
 	FMOVQ 272(R8), F25
 	FMOVS 8(R11), F26
@@ -3916,6 +3944,8 @@ loop3:
 	FMOVS 1352(R11), F26
 	WORD $0x4f9ae306 // sdot [0]
 	WORD $0x4f9ae327 // sdot [0]
+	PRFM 6144(R4), PLDL2KEEP
+	ADD R5, R4
 	FMOVQ 384(R8), F24
 	FMOVQ 400(R8), F25
 	FMOVS 12(R11), F26
@@ -3948,9 +3978,9 @@ loop3:
 	WORD $0x6e38dcce // fmul
 	WORD $0x4e21d8e7 // scvtf
 	WORD $0x6e3adcef // fmul
+	FMOVQ 512(R8), F24
 	PRFM 6144(R4), PLDL2KEEP
 	ADD R5, R4
-	FMOVQ 512(R8), F24
 	FMOVQ 528(R8), F25
 	FMOVS 52(R11), F0
 	WORD $0x4e040400 // dup
@@ -4111,8 +4141,6 @@ loop3:
 	WORD $0x4e080008 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
-	PRFM 8256(R4), PLDL2KEEP
-	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 16(R9), F9
 	WORD $0x4e211d29 // and
 	WORD $0x4e090009 // tbl
@@ -4123,8 +4151,6 @@ loop3:
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x6f00e405 // movi 0
 	WORD $0x4f8ae125 // sdot [0]
-	PRFM 8320(R4), PLDL2KEEP
-	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 0(R9), F8
 	WORD $0x6f3c0508 // ushr
 	WORD $0x4e211d08 // and
@@ -4145,6 +4171,8 @@ loop3:
 	WORD $0x4e080008 // tbl
 	FMOVQ 176(R15), F11
 	WORD $0x6e2b1d08 // eor
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 144(R9), F9
 	WORD $0x4e211d29 // and
 	WORD $0x4e090009 // tbl
@@ -4181,6 +4209,8 @@ loop3:
 	FMOVS 16(R11), F10
 	WORD $0x4f8ae104 // sdot [0]
 	WORD $0x4f8ae125 // sdot [0]
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 256(R9), F8
 	WORD $0x6f3c0508 // ushr
 	WORD $0x4e211d08 // and
@@ -4314,8 +4344,6 @@ loop3:
 	PRFM 2048(R4), PLDL1KEEP
 	FMOVQ 0(R9), F9
 	WORD $0x4e201d29 // and
-	PRFM 8256(R4), PLDL2KEEP
-	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 16(R9), F10
 	WORD $0x4e201d4a // and
 	FMOVS 0(R11), F11
@@ -4396,6 +4424,8 @@ loop3:
 	WORD $0x6e2bdcc6 // fmul
 	WORD $0x4f8d1188 // fmla [0]
 	WORD $0x4f8e10c8 // fmla [0]
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 128(R9), F9
 	WORD $0x4e201d29 // and
 	FMOVQ 144(R9), F10
@@ -4539,8 +4569,6 @@ loop3:
 	WORD $0x4f22556b // shl
 	WORD $0x4e211d6b // and
 	WORD $0x4eab1d08 // orr
-	PRFM 8256(R4), PLDL2KEEP
-	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 16(R9), F9
 	WORD $0x4e201d29 // and
 	FMOVQ 272(R9), F11
@@ -4627,6 +4655,8 @@ loop3:
 	WORD $0x6e2adca5 // fmul
 	WORD $0x4f8c1167 // fmla [0]
 	WORD $0x4f8d10a7 // fmla [0]
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 128(R9), F8
 	WORD $0x4e201d08 // and
 	FMOVQ 256(R9), F11
@@ -4773,8 +4803,6 @@ loop3:
 	PRFM 2048(R4), PLDL1KEEP
 	FMOVQ 0(R9), F5
 	WORD $0x4e201ca5 // and
-	PRFM 8256(R4), PLDL2KEEP
-	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 16(R9), F6
 	WORD $0x4e201cc6 // and
 	FMOVS 0(R11), F7
@@ -4782,8 +4810,6 @@ loop3:
 	WORD $0x4f87e0a1 // sdot [0]
 	WORD $0x6f00e402 // movi 0
 	WORD $0x4f87e0c2 // sdot [0]
-	PRFM 8320(R4), PLDL2KEEP
-	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 0(R9), F5
 	WORD $0x6f3c04a5 // ushr
 	WORD $0x4e201ca5 // and
@@ -4795,6 +4821,8 @@ loop3:
 	WORD $0x4f87e0c2 // sdot [0]
 	FMOVQ 128(R9), F5
 	WORD $0x4e201ca5 // and
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 144(R9), F6
 	WORD $0x4e201cc6 // and
 	FMOVS 8(R11), F7
@@ -4816,6 +4844,8 @@ loop3:
 	FMOVS 16(R11), F7
 	WORD $0x4f87e0a1 // sdot [0]
 	WORD $0x4f87e0c2 // sdot [0]
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 256(R9), F5
 	WORD $0x6f3c04a5 // ushr
 	WORD $0x4e201ca5 // and
@@ -4888,6 +4918,186 @@ loop3:
 	BGT loop1
 	RET
 
+// func neonDirectQ40x1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectQ40x1(SB), NOSPLIT, $0-140
+	MOVD $constants<>(SB), R15
+	FMOVQ 32(R15), F0
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
+loop1:
+	MOVD $4, R7
+loop2:
+	MOVD R5, R8
+	MOVD R1, R9
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F6
+	FMOVQ 1088(R2), F7
+	FMOVQ 1104(R2), F8
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F9
+	WORD $0x4e201d29 // and
+	FMOVQ 16(R9), F10
+	WORD $0x4e201d4a // and
+	FMOVS 0(R11), F11
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f8be121 // sdot [0]
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f8be142 // sdot [0]
+	FMOVS 448(R11), F11
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f8be123 // sdot [0]
+	WORD $0x6f00e404 // movi 0
+	WORD $0x4f8be144 // sdot [0]
+	FMOVQ 0(R9), F9
+	WORD $0x6f3c0529 // ushr
+	WORD $0x4e201d29 // and
+	FMOVQ 16(R9), F10
+	WORD $0x6f3c054a // ushr
+	WORD $0x4e201d4a // and
+	FMOVS 4(R11), F11
+	WORD $0x4f8be121 // sdot [0]
+	WORD $0x4f8be142 // sdot [0]
+	FMOVS 452(R11), F11
+	WORD $0x4f8be123 // sdot [0]
+	WORD $0x4f8be144 // sdot [0]
+	FMOVQ 128(R9), F9
+	WORD $0x4e201d29 // and
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 144(R9), F10
+	WORD $0x4e201d4a // and
+	FMOVS 8(R11), F11
+	WORD $0x4f8be121 // sdot [0]
+	WORD $0x4f8be142 // sdot [0]
+	FMOVS 456(R11), F11
+	WORD $0x4f8be123 // sdot [0]
+	WORD $0x4f8be144 // sdot [0]
+	FMOVQ 128(R9), F9
+	WORD $0x6f3c0529 // ushr
+	WORD $0x4e201d29 // and
+	FMOVQ 144(R9), F10
+	WORD $0x6f3c054a // ushr
+	WORD $0x4e201d4a // and
+	FMOVS 12(R11), F11
+	WORD $0x4f8be121 // sdot [0]
+	WORD $0x4f8be142 // sdot [0]
+	FMOVS 460(R11), F11
+	WORD $0x4f8be123 // sdot [0]
+	WORD $0x4f8be144 // sdot [0]
+	FMOVQ 256(R9), F9
+	WORD $0x4e201d29 // and
+	FMOVQ 272(R9), F10
+	WORD $0x4e201d4a // and
+	FMOVS 16(R11), F11
+	WORD $0x4f8be121 // sdot [0]
+	WORD $0x4f8be142 // sdot [0]
+	FMOVS 464(R11), F11
+	WORD $0x4f8be123 // sdot [0]
+	WORD $0x4f8be144 // sdot [0]
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
+	FMOVQ 256(R9), F9
+	WORD $0x6f3c0529 // ushr
+	WORD $0x4e201d29 // and
+	FMOVQ 272(R9), F10
+	WORD $0x6f3c054a // ushr
+	WORD $0x4e201d4a // and
+	FMOVS 20(R11), F11
+	WORD $0x4f8be121 // sdot [0]
+	WORD $0x4f8be142 // sdot [0]
+	FMOVS 468(R11), F11
+	WORD $0x4f8be123 // sdot [0]
+	WORD $0x4f8be144 // sdot [0]
+	FMOVQ 384(R9), F9
+	WORD $0x4e201d29 // and
+	FMOVQ 400(R9), F10
+	WORD $0x4e201d4a // and
+	FMOVS 24(R11), F11
+	WORD $0x4f8be121 // sdot [0]
+	WORD $0x4f8be142 // sdot [0]
+	FMOVS 472(R11), F11
+	WORD $0x4f8be123 // sdot [0]
+	WORD $0x4f8be144 // sdot [0]
+	FMOVQ 384(R9), F9
+	WORD $0x6f3c0529 // ushr
+	WORD $0x4e201d29 // and
+	FMOVQ 400(R9), F10
+	WORD $0x6f3c054a // ushr
+	WORD $0x4e201d4a // and
+	FMOVS 28(R11), F11
+	WORD $0x4f8be121 // sdot [0]
+	WORD $0x4f8be142 // sdot [0]
+	FMOVS 476(R11), F11
+	WORD $0x4f8be123 // sdot [0]
+	WORD $0x4f8be144 // sdot [0]
+	FMOVD 0(R8), F9
+	WORD $0x0e217929 // fcvtl
+	FMOVS minusZero+136(FP), F11
+	WORD $0x4e04056b // dup
+	WORD $0x6e2bdd2a // fmul
+	FMOVD 8(R8), F11
+	WORD $0x0e21796b // fcvtl
+	FMOVS minusZero+136(FP), F13
+	WORD $0x4e0405ad // dup
+	WORD $0x6e2ddd6c // fmul
+	FMOVS 36(R11), F13
+	FMOVS 32(R11), F14
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e29dc21 // fmul
+	WORD $0x4f8d1145 // fmla [0]
+	WORD $0x4f8e1025 // fmla [0]
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e2bdc42 // fmul
+	WORD $0x4f8d1186 // fmla [0]
+	WORD $0x4f8e1046 // fmla [0]
+	FMOVS 484(R11), F13
+	FMOVS 480(R11), F14
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e29dc63 // fmul
+	WORD $0x4f8d1147 // fmla [0]
+	WORD $0x4f8e1067 // fmla [0]
+	WORD $0x4e21d884 // scvtf
+	WORD $0x6e2bdc84 // fmul
+	WORD $0x4f8d1188 // fmla [0]
+	WORD $0x4f8e1088 // fmla [0]
+	ADD $144, R4
+	ADD $512, R9
+	ADD $64, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F5, 0(R2)
+	FMOVQ F6, 16(R2)
+	FMOVQ F7, 1088(R2)
+	FMOVQ F8, 1104(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $16, R5
+	ADD $32, R1
+	SUBS $1, R7
+	BGT loop2
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $-64, R0
+	ADD $-64, R5
+	ADD $-128, R1
+	ADD $4608, R0
+	ADD $4608, R5
+	ADD $4608, R1
+	SUBS $1, R6
+	BGT loop1
+	RET
+
 // func neonDirectQ4Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 TEXT ·neonDirectQ4Kx0(SB), NOSPLIT, $0-140
 	MOVD $constants<>(SB), R15
@@ -4921,8 +5131,6 @@ loop3:
 	PRFM 2048(R4), PLDL1KEEP
 	FMOVQ 0(R9), F9
 	WORD $0x4e201d29 // and
-	PRFM 8256(R4), PLDL2KEEP
-	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 16(R9), F10
 	WORD $0x4e201d4a // and
 	FMOVS 0(R11), F11
@@ -4930,8 +5138,6 @@ loop3:
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x6f00e406 // movi 0
 	WORD $0x4f8be146 // sdot [0]
-	PRFM 8320(R4), PLDL2KEEP
-	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 0(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e201d29 // and
@@ -4943,6 +5149,8 @@ loop3:
 	WORD $0x4f8be146 // sdot [0]
 	FMOVQ 128(R9), F9
 	WORD $0x4e201d29 // and
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 144(R9), F10
 	WORD $0x4e201d4a // and
 	FMOVS 8(R11), F11
@@ -4964,6 +5172,8 @@ loop3:
 	FMOVS 16(R11), F11
 	WORD $0x4f8be125 // sdot [0]
 	WORD $0x4f8be146 // sdot [0]
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 256(R9), F9
 	WORD $0x6f3c0529 // ushr
 	WORD $0x4e201d29 // and
@@ -5052,6 +5262,210 @@ loop3:
 	BGT loop1
 	RET
 
+// func neonDirectQ4Kx1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectQ4Kx1(SB), NOSPLIT, $0-140
+	MOVD $constants<>(SB), R15
+	FMOVQ 32(R15), F0
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
+loop1:
+	MOVD $4, R7
+loop2:
+	MOVD R5, R8
+	MOVD R1, R9
+	FMOVD 0(R0), F1
+	WORD $0x0e217821 // fcvtl
+	FMOVD 64(R0), F2
+	WORD $0x0e217842 // fcvtl
+	FMOVD 8(R0), F3
+	WORD $0x0e217863 // fcvtl
+	FMOVD 72(R0), F4
+	WORD $0x0e217884 // fcvtl
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 1088(R2), F11
+	FMOVQ 1104(R2), F12
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F13
+	WORD $0x4e201dad // and
+	FMOVQ 16(R9), F14
+	WORD $0x4e201dce // and
+	FMOVS 0(R11), F15
+	WORD $0x6f00e405 // movi 0
+	WORD $0x4f8fe1a5 // sdot [0]
+	WORD $0x6f00e406 // movi 0
+	WORD $0x4f8fe1c6 // sdot [0]
+	FMOVS 448(R11), F15
+	WORD $0x6f00e407 // movi 0
+	WORD $0x4f8fe1a7 // sdot [0]
+	WORD $0x6f00e408 // movi 0
+	WORD $0x4f8fe1c8 // sdot [0]
+	FMOVQ 0(R9), F13
+	WORD $0x6f3c05ad // ushr
+	WORD $0x4e201dad // and
+	FMOVQ 16(R9), F14
+	WORD $0x6f3c05ce // ushr
+	WORD $0x4e201dce // and
+	FMOVS 4(R11), F15
+	WORD $0x4f8fe1a5 // sdot [0]
+	WORD $0x4f8fe1c6 // sdot [0]
+	FMOVS 452(R11), F15
+	WORD $0x4f8fe1a7 // sdot [0]
+	WORD $0x4f8fe1c8 // sdot [0]
+	FMOVQ 128(R9), F13
+	WORD $0x4e201dad // and
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 144(R9), F14
+	WORD $0x4e201dce // and
+	FMOVS 8(R11), F15
+	WORD $0x4f8fe1a5 // sdot [0]
+	WORD $0x4f8fe1c6 // sdot [0]
+	FMOVS 456(R11), F15
+	WORD $0x4f8fe1a7 // sdot [0]
+	WORD $0x4f8fe1c8 // sdot [0]
+	FMOVQ 128(R9), F13
+	WORD $0x6f3c05ad // ushr
+	WORD $0x4e201dad // and
+	FMOVQ 144(R9), F14
+	WORD $0x6f3c05ce // ushr
+	WORD $0x4e201dce // and
+	FMOVS 12(R11), F15
+	WORD $0x4f8fe1a5 // sdot [0]
+	WORD $0x4f8fe1c6 // sdot [0]
+	FMOVS 460(R11), F15
+	WORD $0x4f8fe1a7 // sdot [0]
+	WORD $0x4f8fe1c8 // sdot [0]
+	FMOVQ 256(R9), F13
+	WORD $0x4e201dad // and
+	FMOVQ 272(R9), F14
+	WORD $0x4e201dce // and
+	FMOVS 16(R11), F15
+	WORD $0x4f8fe1a5 // sdot [0]
+	WORD $0x4f8fe1c6 // sdot [0]
+	FMOVS 464(R11), F15
+	WORD $0x4f8fe1a7 // sdot [0]
+	WORD $0x4f8fe1c8 // sdot [0]
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
+	FMOVQ 256(R9), F13
+	WORD $0x6f3c05ad // ushr
+	WORD $0x4e201dad // and
+	FMOVQ 272(R9), F14
+	WORD $0x6f3c05ce // ushr
+	WORD $0x4e201dce // and
+	FMOVS 20(R11), F15
+	WORD $0x4f8fe1a5 // sdot [0]
+	WORD $0x4f8fe1c6 // sdot [0]
+	FMOVS 468(R11), F15
+	WORD $0x4f8fe1a7 // sdot [0]
+	WORD $0x4f8fe1c8 // sdot [0]
+	FMOVQ 384(R9), F13
+	WORD $0x4e201dad // and
+	FMOVQ 400(R9), F14
+	WORD $0x4e201dce // and
+	FMOVS 24(R11), F15
+	WORD $0x4f8fe1a5 // sdot [0]
+	WORD $0x4f8fe1c6 // sdot [0]
+	FMOVS 472(R11), F15
+	WORD $0x4f8fe1a7 // sdot [0]
+	WORD $0x4f8fe1c8 // sdot [0]
+	FMOVQ 384(R9), F13
+	WORD $0x6f3c05ad // ushr
+	WORD $0x4e201dad // and
+	FMOVQ 400(R9), F14
+	WORD $0x6f3c05ce // ushr
+	WORD $0x4e201dce // and
+	FMOVS 28(R11), F15
+	WORD $0x4f8fe1a5 // sdot [0]
+	WORD $0x4f8fe1c6 // sdot [0]
+	FMOVS 476(R11), F15
+	WORD $0x4f8fe1a7 // sdot [0]
+	WORD $0x4f8fe1c8 // sdot [0]
+	FMOVS 128(R8), F13
+	WORD $0x0f08a5ad // sxtl 8h
+	WORD $0x0f10a5ad // sxtl 4s
+	WORD $0x4e21d9ad // scvtf
+	WORD $0x6e21ddad // fmul
+	FMOVS 160(R8), F14
+	WORD $0x0f08a5ce // sxtl 8h
+	WORD $0x0f10a5ce // sxtl 4s
+	WORD $0x4e21d9ce // scvtf
+	WORD $0x6e22ddce // fmul
+	FMOVS minusZero+136(FP), F15
+	WORD $0x4e0405ef // dup
+	WORD $0x4e2fcdae // fmla
+	FMOVS 132(R8), F15
+	WORD $0x0f08a5ef // sxtl 8h
+	WORD $0x0f10a5ef // sxtl 4s
+	WORD $0x4e21d9ef // scvtf
+	WORD $0x6e23ddef // fmul
+	FMOVS 164(R8), F16
+	WORD $0x0f08a610 // sxtl 8h
+	WORD $0x0f10a610 // sxtl 4s
+	WORD $0x4e21da10 // scvtf
+	WORD $0x6e24de10 // fmul
+	FMOVS minusZero+136(FP), F17
+	WORD $0x4e040631 // dup
+	WORD $0x4e31cdf0 // fmla
+	FMOVS 36(R11), F17
+	FMOVS 32(R11), F18
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e2ddca5 // fmul
+	WORD $0x4f9111c9 // fmla [0]
+	WORD $0x4f9210a9 // fmla [0]
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x6e2fdcc6 // fmul
+	WORD $0x4f91120a // fmla [0]
+	WORD $0x4f9210ca // fmla [0]
+	FMOVS 484(R11), F17
+	FMOVS 480(R11), F18
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x6e2ddce7 // fmul
+	WORD $0x4f9111cb // fmla [0]
+	WORD $0x4f9210eb // fmla [0]
+	WORD $0x4e21d908 // scvtf
+	WORD $0x6e2fdd08 // fmul
+	WORD $0x4f91120c // fmla [0]
+	WORD $0x4f92110c // fmla [0]
+	ADD $148, R4
+	ADD $512, R9
+	ADD $64, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F9, 0(R2)
+	FMOVQ F10, 16(R2)
+	FMOVQ F11, 1088(R2)
+	FMOVQ F12, 1104(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $8, R5
+	ADD $32, R1
+	SUBS $1, R7
+	BGT loop2
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $-64, R0
+	ADD $-32, R5
+	ADD $-128, R1
+	ADD $4736, R0
+	ADD $4736, R5
+	ADD $4736, R1
+	SUBS $1, R6
+	BGT loop1
+	RET
+
 // func neonDirectQ5Kx0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 TEXT ·neonDirectQ5Kx0(SB), NOSPLIT, $0-140
 	MOVD $constants<>(SB), R15
@@ -5090,8 +5504,6 @@ loop3:
 	WORD $0x4f2455ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	PRFM 8256(R4), PLDL2KEEP
-	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 16(R9), F11
 	WORD $0x4e201d6b // and
 	FMOVQ 528(R9), F13
@@ -5103,8 +5515,6 @@ loop3:
 	WORD $0x4f8ce146 // sdot [0]
 	WORD $0x6f00e407 // movi 0
 	WORD $0x4f8ce167 // sdot [0]
-	PRFM 8320(R4), PLDL2KEEP
-	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 0(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
@@ -5128,6 +5538,8 @@ loop3:
 	WORD $0x4f2255ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 144(R9), F11
 	WORD $0x4e201d6b // and
 	FMOVQ 528(R9), F13
@@ -5167,6 +5579,8 @@ loop3:
 	FMOVS 16(R11), F12
 	WORD $0x4f8ce146 // sdot [0]
 	WORD $0x4f8ce167 // sdot [0]
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 256(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
@@ -5313,8 +5727,6 @@ loop3:
 	WORD $0x4f2455ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	PRFM 8256(R4), PLDL2KEEP
-	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 16(R9), F11
 	WORD $0x4e201d6b // and
 	FMOVQ 528(R9), F13
@@ -5327,8 +5739,6 @@ loop3:
 	FMOVS 0(R11), F12
 	WORD $0x4f8ce144 // sdot [0]
 	WORD $0x4f8ce165 // sdot [0]
-	PRFM 8320(R4), PLDL2KEEP
-	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 0(R9), F10
 	WORD $0x6f3c054a // ushr
 	WORD $0x4e201d4a // and
@@ -5336,8 +5746,6 @@ loop3:
 	WORD $0x4f2255ad // shl
 	WORD $0x4e211dad // and
 	WORD $0x4ead1d4a // orr
-	PRFM 8384(R4), PLDL2KEEP
-	PRFM 2240(R4), PLDL1KEEP
 	FMOVQ 16(R9), F11
 	WORD $0x6f3c056b // ushr
 	WORD $0x4e201d6b // and
@@ -5348,6 +5756,8 @@ loop3:
 	FMOVS 4(R11), F12
 	WORD $0x4f8ce144 // sdot [0]
 	WORD $0x4f8ce165 // sdot [0]
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 128(R9), F10
 	WORD $0x4e201d4a // and
 	FMOVQ 512(R9), F13
@@ -5392,6 +5802,8 @@ loop3:
 	WORD $0x6e2adc86 // fmul
 	WORD $0x4e21d8a5 // scvtf
 	WORD $0x6e2cdca7 // fmul
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 256(R9), F10
 	WORD $0x4e201d4a // and
 	FMOVQ 640(R9), F13
@@ -5427,6 +5839,8 @@ loop3:
 	FMOVS 20(R11), F12
 	WORD $0x4f8ce144 // sdot [0]
 	WORD $0x4f8ce165 // sdot [0]
+	PRFM 8384(R4), PLDL2KEEP
+	PRFM 2240(R4), PLDL1KEEP
 	FMOVQ 384(R9), F10
 	WORD $0x4e201d4a // and
 	FMOVQ 640(R9), F13
@@ -5501,6 +5915,273 @@ loop3:
 	BGT loop1
 	RET
 
+// func neonDirectQ6Kx1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectQ6Kx1(SB), NOSPLIT, $0-140
+	MOVD $constants<>(SB), R15
+	FMOVQ 32(R15), F0
+	FMOVQ 64(R15), F1
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
+loop1:
+	MOVD $4, R7
+loop2:
+	MOVD R5, R8
+	MOVD R1, R9
+	FMOVD 0(R0), F2
+	WORD $0x0e217842 // fcvtl
+	FMOVD 8(R0), F3
+	WORD $0x0e217863 // fcvtl
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 1088(R2), F14
+	FMOVQ 1104(R2), F15
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F16
+	WORD $0x4e201e10 // and
+	FMOVQ 512(R9), F19
+	WORD $0x4f245673 // shl
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e10 // orr
+	FMOVQ 16(R9), F17
+	WORD $0x4e201e31 // and
+	FMOVQ 528(R9), F19
+	WORD $0x4f245673 // shl
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e31 // orr
+	FMOVS 48(R11), F4
+	WORD $0x4e040484 // dup
+	WORD $0x4ea41c85 // orr
+	FMOVS 0(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 496(R11), F6
+	WORD $0x4e0404c6 // dup
+	WORD $0x4ea61cc7 // orr
+	FMOVS 448(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 0(R9), F16
+	WORD $0x6f3c0610 // ushr
+	WORD $0x4e201e10 // and
+	FMOVQ 512(R9), F19
+	WORD $0x4f225673 // shl
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e10 // orr
+	FMOVQ 16(R9), F17
+	WORD $0x6f3c0631 // ushr
+	WORD $0x4e201e31 // and
+	FMOVQ 528(R9), F19
+	WORD $0x4f225673 // shl
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e31 // orr
+	FMOVS 4(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 452(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 128(R9), F16
+	WORD $0x4e201e10 // and
+	FMOVQ 512(R9), F19
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e10 // orr
+	FMOVQ 144(R9), F17
+	WORD $0x4e201e31 // and
+	FMOVQ 528(R9), F19
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e31 // orr
+	FMOVS 8(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 456(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 128(R9), F16
+	WORD $0x6f3c0610 // ushr
+	WORD $0x4e201e10 // and
+	FMOVQ 512(R9), F19
+	WORD $0x6f3e0673 // ushr
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e10 // orr
+	FMOVQ 144(R9), F17
+	WORD $0x6f3c0631 // ushr
+	WORD $0x4e201e31 // and
+	FMOVQ 528(R9), F19
+	WORD $0x6f3e0673 // ushr
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e31 // orr
+	FMOVS 12(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 460(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVS 64(R8), F16
+	WORD $0x0f08a610 // sxtl 8h
+	WORD $0x0f10a610 // sxtl 4s
+	WORD $0x4e21da10 // scvtf
+	WORD $0x6e22de10 // fmul
+	FMOVS 68(R8), F18
+	WORD $0x0f08a652 // sxtl 8h
+	WORD $0x0f10a652 // sxtl 4s
+	WORD $0x4e21da52 // scvtf
+	WORD $0x6e23de52 // fmul
+	WORD $0x4e21d884 // scvtf
+	WORD $0x6e30dc88 // fmul
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x6e32dca9 // fmul
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x6e30dcca // fmul
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x6e32dceb // fmul
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
+	FMOVQ 256(R9), F16
+	WORD $0x4e201e10 // and
+	FMOVQ 640(R9), F19
+	WORD $0x4f245673 // shl
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e10 // orr
+	FMOVQ 272(R9), F17
+	WORD $0x4e201e31 // and
+	FMOVQ 656(R9), F19
+	WORD $0x4f245673 // shl
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e31 // orr
+	FMOVS 52(R11), F4
+	WORD $0x4e040484 // dup
+	WORD $0x4ea41c85 // orr
+	FMOVS 16(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 500(R11), F6
+	WORD $0x4e0404c6 // dup
+	WORD $0x4ea61cc7 // orr
+	FMOVS 464(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 256(R9), F16
+	WORD $0x6f3c0610 // ushr
+	WORD $0x4e201e10 // and
+	FMOVQ 640(R9), F19
+	WORD $0x4f225673 // shl
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e10 // orr
+	FMOVQ 272(R9), F17
+	WORD $0x6f3c0631 // ushr
+	WORD $0x4e201e31 // and
+	FMOVQ 656(R9), F19
+	WORD $0x4f225673 // shl
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e31 // orr
+	FMOVS 20(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 468(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	PRFM 8384(R4), PLDL2KEEP
+	PRFM 2240(R4), PLDL1KEEP
+	FMOVQ 384(R9), F16
+	WORD $0x4e201e10 // and
+	FMOVQ 640(R9), F19
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e10 // orr
+	FMOVQ 400(R9), F17
+	WORD $0x4e201e31 // and
+	FMOVQ 656(R9), F19
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e31 // orr
+	FMOVS 24(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 472(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVQ 384(R9), F16
+	WORD $0x6f3c0610 // ushr
+	WORD $0x4e201e10 // and
+	FMOVQ 640(R9), F19
+	WORD $0x6f3e0673 // ushr
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e10 // orr
+	FMOVQ 400(R9), F17
+	WORD $0x6f3c0631 // ushr
+	WORD $0x4e201e31 // and
+	FMOVQ 656(R9), F19
+	WORD $0x6f3e0673 // ushr
+	WORD $0x4e211e73 // and
+	WORD $0x4eb31e31 // orr
+	FMOVS 28(R11), F18
+	WORD $0x4f92e204 // sdot [0]
+	WORD $0x4f92e225 // sdot [0]
+	FMOVS 476(R11), F18
+	WORD $0x4f92e206 // sdot [0]
+	WORD $0x4f92e227 // sdot [0]
+	FMOVS 96(R8), F16
+	WORD $0x0f08a610 // sxtl 8h
+	WORD $0x0f10a610 // sxtl 4s
+	WORD $0x4e21da10 // scvtf
+	WORD $0x6e22de10 // fmul
+	FMOVS 100(R8), F18
+	WORD $0x0f08a652 // sxtl 8h
+	WORD $0x0f10a652 // sxtl 4s
+	WORD $0x4e21da52 // scvtf
+	WORD $0x6e23de52 // fmul
+	FMOVS 32(R11), F21
+	WORD $0x4e21d884 // scvtf
+	WORD $0x4e30cc88 // fmla
+	WORD $0x4f95110c // fmla [0]
+	WORD $0x4e21d8a5 // scvtf
+	WORD $0x4e32cca9 // fmla
+	WORD $0x4f95112d // fmla [0]
+	FMOVS 480(R11), F21
+	WORD $0x4e21d8c6 // scvtf
+	WORD $0x4e30ccca // fmla
+	WORD $0x4f95114e // fmla [0]
+	WORD $0x4e21d8e7 // scvtf
+	WORD $0x4e32cceb // fmla
+	WORD $0x4f95116f // fmla [0]
+	ADD $210, R4
+	ADD $768, R9
+	ADD $64, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F12, 0(R2)
+	FMOVQ F13, 16(R2)
+	FMOVQ F14, 1088(R2)
+	FMOVQ F15, 1104(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $8, R5
+	ADD $32, R1
+	SUBS $1, R7
+	BGT loop2
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $-64, R0
+	ADD $-32, R5
+	ADD $-128, R1
+	ADD $6720, R0
+	ADD $6720, R5
+	ADD $6720, R1
+	SUBS $1, R6
+	BGT loop1
+	RET
+
 // func neonDirectQ80x0(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
 TEXT ·neonDirectQ80x0(SB), NOSPLIT, $0-140
 	MOVD $constants<>(SB), R15
@@ -5526,8 +6207,6 @@ loop3:
 	FMOVQ 0(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	PRFM 8256(R4), PLDL2KEEP
-	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 16(R9), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
@@ -5536,21 +6215,17 @@ loop3:
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x6f00e401 // movi 0
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 8320(R4), PLDL2KEEP
-	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 128(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
-	PRFM 8384(R4), PLDL2KEEP
-	PRFM 2240(R4), PLDL1KEEP
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
 	FMOVQ 144(R9), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
 	FMOVS 4(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
-	PRFM 8448(R4), PLDL2KEEP
-	PRFM 2304(R4), PLDL1KEEP
 	FMOVQ 256(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
@@ -5560,6 +6235,8 @@ loop3:
 	FMOVS 8(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
 	FMOVQ 384(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
@@ -5572,6 +6249,8 @@ loop3:
 	FMOVQ 512(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
+	PRFM 8384(R4), PLDL2KEEP
+	PRFM 2240(R4), PLDL1KEEP
 	FMOVQ 528(R9), F5
 	FMOVQ 176(R15), F7
 	WORD $0x6e271ca5 // eor
@@ -5587,6 +6266,8 @@ loop3:
 	FMOVS 20(R11), F6
 	WORD $0x4f86e080 // sdot [0]
 	WORD $0x4f86e0a1 // sdot [0]
+	PRFM 8448(R4), PLDL2KEEP
+	PRFM 2304(R4), PLDL1KEEP
 	FMOVQ 768(R9), F4
 	FMOVQ 176(R15), F7
 	WORD $0x6e271c84 // eor
@@ -5637,6 +6318,201 @@ loop3:
 	BGT loop3
 	FMOVQ F2, 0(R2)
 	FMOVQ F3, 16(R2)
+	ADD $32, R2
+	ADD $16, R0
+	ADD $16, R5
+	ADD $32, R1
+	SUBS $1, R7
+	BGT loop2
+	MOVD apart+128(FP), R7
+	ADD R7, R3
+	ADD $-128, R2
+	ADD $-64, R0
+	ADD $-64, R5
+	ADD $-128, R1
+	ADD $8704, R0
+	ADD $8704, R5
+	ADD $8704, R1
+	SUBS $1, R6
+	BGT loop1
+	RET
+
+// func neonDirectQ80x1(sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32)
+TEXT ·neonDirectQ80x1(SB), NOSPLIT, $0-140
+	MOVD $constants<>(SB), R15
+	MOVD scales_base+24(FP), R0
+	MOVD codes_base+48(FP), R1
+	MOVD sums_base+0(FP), R2
+	MOVD in_base+96(FP), R3
+	MOVD R0, R4
+	MOVD R0, R5
+	MOVD spans+120(FP), R6
+loop1:
+	MOVD $4, R7
+loop2:
+	MOVD R5, R8
+	MOVD R1, R9
+	MOVD in_len+104(FP), R10
+	MOVD R3, R11
+	FMOVQ 0(R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 1088(R2), F6
+	FMOVQ 1104(R2), F7
+loop3:
+	PRFM 8192(R4), PLDL2KEEP
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R9), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 16(R9), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 0(R11), F10
+	WORD $0x6f00e400 // movi 0
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x6f00e401 // movi 0
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 448(R11), F10
+	WORD $0x6f00e402 // movi 0
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x6f00e403 // movi 0
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 128(R9), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	PRFM 8256(R4), PLDL2KEEP
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 144(R9), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 4(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 452(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 256(R9), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 272(R9), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 8(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 456(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	PRFM 8320(R4), PLDL2KEEP
+	PRFM 2176(R4), PLDL1KEEP
+	FMOVQ 384(R9), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 400(R9), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 12(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 460(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 512(R9), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	PRFM 8384(R4), PLDL2KEEP
+	PRFM 2240(R4), PLDL1KEEP
+	FMOVQ 528(R9), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 16(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 464(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 640(R9), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 656(R9), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 20(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 468(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	PRFM 8448(R4), PLDL2KEEP
+	PRFM 2304(R4), PLDL1KEEP
+	FMOVQ 768(R9), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 784(R9), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 24(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 472(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVQ 896(R9), F8
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d08 // eor
+	FMOVQ 912(R9), F9
+	FMOVQ 176(R15), F11
+	WORD $0x6e2b1d29 // eor
+	FMOVS 28(R11), F10
+	WORD $0x4f8ae100 // sdot [0]
+	WORD $0x4f8ae121 // sdot [0]
+	FMOVS 476(R11), F10
+	WORD $0x4f8ae102 // sdot [0]
+	WORD $0x4f8ae123 // sdot [0]
+	FMOVD 0(R8), F8
+	WORD $0x0e217908 // fcvtl
+	FMOVS minusZero+136(FP), F10
+	WORD $0x4e04054a // dup
+	WORD $0x6e2add09 // fmul
+	FMOVQ 192(R15), F10
+	WORD $0x4e2acd09 // fmla
+	FMOVD 8(R8), F10
+	WORD $0x0e21794a // fcvtl
+	FMOVS minusZero+136(FP), F12
+	WORD $0x4e04058c // dup
+	WORD $0x6e2cdd4b // fmul
+	FMOVQ 192(R15), F12
+	WORD $0x4e2ccd4b // fmla
+	FMOVS 36(R11), F12
+	FMOVS 32(R11), F13
+	WORD $0x4e21d800 // scvtf
+	WORD $0x6e28dc00 // fmul
+	WORD $0x4f8c1124 // fmla [0]
+	WORD $0x4f8d1004 // fmla [0]
+	WORD $0x4e21d821 // scvtf
+	WORD $0x6e2adc21 // fmul
+	WORD $0x4f8c1165 // fmla [0]
+	WORD $0x4f8d1025 // fmla [0]
+	FMOVS 484(R11), F12
+	FMOVS 480(R11), F13
+	WORD $0x4e21d842 // scvtf
+	WORD $0x6e28dc42 // fmul
+	WORD $0x4f8c1126 // fmla [0]
+	WORD $0x4f8d1046 // fmla [0]
+	WORD $0x4e21d863 // scvtf
+	WORD $0x6e2adc63 // fmul
+	WORD $0x4f8c1167 // fmla [0]
+	WORD $0x4f8d1067 // fmla [0]
+	ADD $272, R4
+	ADD $1024, R9
+	ADD $64, R8
+	ADD $56, R11
+	SUBS $1, R10
+	BGT loop3
+	FMOVQ F4, 0(R2)
+	FMOVQ F5, 16(R2)
+	FMOVQ F6, 1088(R2)
+	FMOVQ F7, 1104(R2)
 	ADD $32, R2
 	ADD $16, R0
 	ADD $16, R5

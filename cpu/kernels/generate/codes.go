@@ -20,19 +20,19 @@ type packing struct {
 	bits, group, form int
 	offsets           int
 	table, centred    bool
-	tall              bool // whether it is worth tiles of several rows
+	tallest           int // rows in a tile; two serve a token and one guess
 }
 
 // commonPackings get a kernel that decodes as it multiplies.
 var commonPackings = map[string]packing{
-	"Q2K":   {bits: 2, group: 16, form: nibbles, offsets: 1},
-	"Q3K":   {bits: 3, group: 16, form: twoLevel},
-	"Q4K":   {bits: 4, group: 32, form: twoLevel, offsets: 1, tall: true},
-	"Q5K":   {bits: 5, group: 32, form: twoLevel, offsets: 1},
-	"Q6K":   {bits: 6, group: 16, form: twoLevel, centred: true, tall: true},
-	"Q40":   {bits: 4, group: 32, form: int(f16)},
-	"Q80":   {bits: 8, group: 32, form: int(f16)},
-	"IQ4XS": {bits: 4, group: 32, form: twoLevel, table: true},
+	"Q2K":   {bits: 2, group: 16, form: nibbles, offsets: 1, tallest: 1},
+	"Q3K":   {bits: 3, group: 16, form: twoLevel, tallest: 1},
+	"Q4K":   {bits: 4, group: 32, form: twoLevel, offsets: 1, tallest: 8},
+	"Q5K":   {bits: 5, group: 32, form: twoLevel, offsets: 1, tallest: 1},
+	"Q6K":   {bits: 6, group: 16, form: twoLevel, centred: true, tallest: tallestCentred},
+	"Q40":   {bits: 4, group: 32, form: int(f16), tallest: 2},
+	"Q80":   {bits: 8, group: 32, form: int(f16), tallest: 2},
+	"IQ4XS": {bits: 4, group: 32, form: twoLevel, table: true, tallest: 1},
 }
 
 func (p packing) reach() reach {
@@ -72,9 +72,9 @@ func defineCodeTiles(s *set) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(commonPackings)) {
 		p, tiles := commonPackings[name], ""
-		for height := 0; 1<<height <= t.tallest && (!p.centred || 1<<height <= tallestCentred); height++ {
-			// Only the widest vectors leave registers to decode beside several rows.
-			if height == 0 || p.tall && height > 1 && t.width == cacheLine {
+		for height := 0; 1<<height <= t.tallest; height++ {
+			// Only the widest vectors leave registers to decode beside more than two rows.
+			if rows := 1 << height; rows <= p.tallest && (rows <= 2 || t.width == cacheLine) {
 				tiles += fmt.Sprintf("%d: %s, ", height, s.function(fmt.Sprintf("Direct%sx%d", name, height),
 					"sums []float32, scales, codes, table []byte, in []Block, spans, apart int, minusZero float32", "",
 					func(k *kernel) {
@@ -98,7 +98,7 @@ type codeTile struct {
 }
 
 // unpackedTile reads what Unpack and Affine wrote. Meanwhile it asks for the next
-// span, 16 times a block, so that memory is kept as busy as the arithmetic.
+// span, so that memory is kept as busy as the arithmetic.
 func unpackedTile(t codeTile) {
 	t.sheet, t.firstIn = t.argument("sums"), t.argument("in")
 	firstCodes, firstAffine, ahead, pace := t.argument("codes"), t.argument("affine"), t.argument("ahead"), t.argument("pace")
@@ -108,7 +108,7 @@ func unpackedTile(t codeTile) {
 		t.times(t.passes(), nextPass, func() {
 			codes, affine := t.copyOf(firstCodes), t.copyOf(firstAffine)
 			t.codes = func(to vector, step, side int) {
-				if (2*step+side)%t.passes() == 0 {
+				for range share(fetchesPerBlock/t.passes(), step, side) {
 					t.prefetchFar(ahead.at(readAhead))
 					t.addRegister(ahead, pace)
 				}
@@ -124,6 +124,17 @@ func unpackedTile(t codeTile) {
 			t.blocks(t.length("codes"), blockWidth*panel, moves{codes.at(8 * line), affine.at(blockWidth / t.group * 2 * line)})
 		})
 	})
+}
+
+// share spreads some prefetches evenly over a block's loads of codes, and gives those of one.
+func share(fetches, step, side int) (some []int) {
+	const loads = 2 * blockWidth / 4
+	for fetch := range fetches {
+		if fetch*loads/fetches == 2*step+side {
+			some = append(some, fetch)
+		}
+	}
+	return some
 }
 
 // rewind undoes the moves of all passes.
@@ -153,7 +164,7 @@ func packedTile(t codeTile, p packing) {
 			groups, codes := t.copyOf(firstGroup), t.copyOf(firstCodes)
 			factor := [2][]vector{s.loadFactors(factors.at(0)), s.loadFactors(factors.at(2 * floats))}
 			t.codes = func(to vector, step, side int) {
-				if fetch := 2*step + side; fetch*cacheLine < pace {
+				for _, fetch := range share(roundUp(pace, cacheLine)/cacheLine, step, side) {
 					t.prefetchFar(ahead.at(farAhead + fetch*cacheLine))
 					t.prefetch(ahead.at(nearAhead + fetch*cacheLine))
 				}

@@ -2,15 +2,16 @@ package main
 
 // The geometry of package kernels, in bytes unless it counts things.
 const (
-	lanes      = 16
-	panel      = 32
-	line       = 4 * panel
-	stride     = 4 * (256 + 16)
-	blockWidth = 32
-	blockBytes = 56
-	centre     = 32
-	spanBlocks = 8
-	cacheLine  = 64
+	lanes           = 16
+	panel           = 32
+	line            = 4 * panel
+	stride          = 4 * (256 + 16)
+	blockWidth      = 32
+	blockBytes      = 56
+	centre          = 32
+	spanBlocks      = 8
+	fetchesPerBlock = 20
+	cacheLine       = 64
 )
 
 type (
