@@ -6,7 +6,7 @@ import (
 	"twofold/lanes/gpu"
 )
 
-// The shared memory of a block of wide.cu. Two such blocks fit a multiprocessor.
+// The shared memory of a block of wide.cu. Two such blocks fill a multiprocessor exactly, so any more would halve the blocks that run.
 const (
 	wideSlabBytes   = 4 * (gpu.WideRows + gpu.WideSpareRows) * 2 * gpu.StepColumns
 	wideWeightBytes = 32 << 10

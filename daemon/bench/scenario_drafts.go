@@ -134,9 +134,9 @@ func drafts(s *stage) (_ Figures, err error) {
 
 // comparison gathers pairs of replies.
 type comparison struct {
-	speedups, idleHead     []float64
-	plain, drafted         time.Duration
-	tokens, made, accepted int
+	speedups, idleHead, overIdleHead []float64
+	plain, drafted                   time.Duration
+	tokens, made, accepted           int
 }
 
 func (c *comparison) runPair(plain, drafted *stage, r lanes.Request) (err error) {
@@ -165,6 +165,7 @@ func (c *comparison) runPair(plain, drafted *stage, r lanes.Request) (err error)
 	c.tokens, c.made, c.accepted = c.tokens+len(with.tokens)-1, c.made+with.Drafted, c.accepted+with.Accepted
 	for _, idle := range outcomes[2:] {
 		c.idleHead = append(c.idleHead, without.Decoding.Seconds()/idle.Decoding.Seconds())
+		c.overIdleHead = append(c.overIdleHead, idle.Decoding.Seconds()/with.Decoding.Seconds())
 	}
 	return nil
 }
@@ -181,6 +182,8 @@ func (c *comparison) report(figures Figures, prefix string) {
 	}
 	if c.idleHead != nil {
 		_, figures[prefix+"speedup_of_idle_head"], _ = medianWithin(c.idleHead)
+		over := prefix + "speedup_over_idle_head"
+		figures[over+"_low"], figures[over], figures[over+"_high"] = medianWithin(c.overIdleHead)
 	}
 }
 

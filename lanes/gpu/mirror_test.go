@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -37,9 +38,11 @@ var (
 
 // Go and C++ both give fields their natural alignment, so the same types in the same order have the same offsets.
 func TestKernelsDeclareTheStructsThatTheHostWrites(t *testing.T) {
-	for _, pattern := range []string{"../../cuda/kernels/*.cu*", "../../metal/shaders/*.[hm]*"} {
+	ofCUDA := maps.Clone(mirrors)
+	ofCUDA["Arrange"] = arrangeArguments{}
+	for pattern, wanted := range map[string]map[string]any{"../../cuda/kernels/*.cu*": ofCUDA, "../../metal/shaders/*.[hm]*": mirrors} {
 		bodies := structsIn(t, pattern)
-		for name, mirror := range mirrors {
+		for name, mirror := range wanted {
 			var want []string
 			for kind, i := reflect.TypeOf(mirror), 0; i < kind.NumField(); i++ {
 				want = append(want, describe(kind.Field(i).Name, kind.Field(i).Type))
