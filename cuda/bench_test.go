@@ -74,7 +74,7 @@ func BenchmarkHostGap(b *testing.B) {
 					b.Error(err)
 				}
 				b.ReportMetric(float64((scheduled - time.Since(began)/launches).Microseconds()), "µs-idle/round")
-			}}, rig.Limits, lanes.DefaultSettings(4096))
+			}}, rig.Limits, lanes.DefaultSettings(4096), lanes.Surroundings{})
 			defer scheduler.Close()
 			var running sync.WaitGroup
 			for i := range streams {

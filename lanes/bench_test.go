@@ -63,7 +63,7 @@ func timeRounds(b *testing.B, streams, depth int) []time.Duration {
 	}
 	settings := lanes.DefaultSettings(1 << 20)
 	settings.DecodeShare = 0
-	scheduler := lanes.NewScheduler(lane, lane.Limits, settings)
+	scheduler := lanes.NewScheduler(lane, lane.Limits, settings, lanes.Surroundings{})
 	var clients sync.WaitGroup
 	for range streams {
 		request := lanes.Request{Prompt: make([]int32, depth)}

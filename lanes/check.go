@@ -1,17 +1,9 @@
 package lanes
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 )
-
-// ErrNoMemory says that a device has no room.
-var ErrNoMemory = errors.New("out of memory")
-
-// NoToken is the Token of an Output whose logits hold a NaN or an infinity. The output's
-// other fields mean nothing, and the other windows of its round are not affected.
-const NoToken int32 = -1
 
 // Checker holds a lane's callers to the contract, so that kernels may trust
 // every number in a window. A lane embeds one and keeps Sizes current.
@@ -26,7 +18,7 @@ type Checker struct {
 func (c *Checker) CheckIndex(pool Pool, indices ...int) error {
 	for _, index := range indices {
 		if index < 0 || index >= c.Sizes[pool] {
-			return fmt.Errorf("%s %d is outside a pool of %d", [...]string{"slot", "page"}[pool], index, c.Sizes[pool])
+			return fmt.Errorf("%s %d is outside a pool of %d", pool, index, c.Sizes[pool])
 		}
 	}
 	return nil
@@ -96,6 +88,49 @@ func (c *Checker) checkWindow(w *Window) error {
 		}
 	}
 	return c.claim(w.Slot, w.Drafts)
+}
+
+// CheckGuesses refuses a call of Guess that breaks the contract. It leaves the last round's records as they are.
+func (c *Checker) CheckGuesses(guesses []Guess) error {
+	if len(guesses) > c.Limits.Guesses {
+		return fmt.Errorf("%d guesses pass the lane's limit of %d", len(guesses), c.Limits.Guesses)
+	}
+	for i := range guesses {
+		g := &guesses[i]
+		err := c.checkGuess(g, guesses[0].Common)
+		if slices.ContainsFunc(guesses[:i], func(other Guess) bool { return other.Slot == g.Slot }) {
+			err = fmt.Errorf("slot %d is used twice", g.Slot)
+		}
+		if err != nil {
+			return fmt.Errorf("guess %d: %w", i, err)
+		}
+	}
+	return nil
+}
+
+func (c *Checker) checkGuess(g *Guess, common int) error {
+	switch vocabulary := c.Limits.Vocabulary; {
+	case g.Depth < 1 || g.Depth > MaxDepth:
+		return fmt.Errorf("a depth of %d; the most is %d", g.Depth, MaxDepth)
+	case g.Position < 1 || len(g.Pages) < PagesFor(g.Position+g.Depth):
+		return fmt.Errorf("%d pages for %d rows from position %d", len(g.Pages), g.Depth, g.Position)
+	case g.Keep < 0 || g.Keep > c.drafts[g.Slot] || g.Keep > g.Position:
+		return fmt.Errorf("%d drafts to keep, but the last round recorded %d", g.Keep, c.drafts[g.Slot])
+	case g.Common != common:
+		return fmt.Errorf("%d common tokens, where the first guess has %d", g.Common, common)
+	case common < 1 || common > vocabulary || common%CommonStep != 0 && common != vocabulary:
+		return fmt.Errorf("%d common tokens are neither a multiple of %d within the vocabulary of %d, nor all of it", common, CommonStep, vocabulary)
+	case len(g.Own) > MaxOwnTokens:
+		return fmt.Errorf("%d own tokens; the most is %d", len(g.Own), MaxOwnTokens)
+	case c.unknownToken(g.Token) || slices.ContainsFunc(g.Own, c.unknownToken):
+		return fmt.Errorf("a token is outside the vocabulary of %d", vocabulary)
+	case len(g.Own) > 0 && int(slices.Min(g.Own)) < common:
+		return fmt.Errorf("own token %d is among the %d common ones", slices.Min(g.Own), common)
+	}
+	if err := c.checkPages(g.Pages, g.Position+g.Depth); err != nil {
+		return err
+	}
+	return c.CheckIndex(Slots, g.Slot)
 }
 
 func (c *Checker) checkPages(pages []int32, positions int) error {

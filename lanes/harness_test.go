@@ -58,7 +58,7 @@ func (w *world) start() {
 		w.lane.Limits, w.lane.Cost, w.lane.Period, w.lane.Stray = old.Limits, old.Cost, old.Period, old.Stray
 		w.lane.Right, w.lane.GuessCost = old.Right, old.GuessCost
 	}
-	w.Scheduler = w.around.NewScheduler(w.lane, w.lane.Limits, w.settings)
+	w.Scheduler = lanes.NewScheduler(w.lane, w.lane.Limits, w.settings, w.around)
 }
 
 func (w *world) audit() {

@@ -1,15 +1,18 @@
-// Package lanes defines the Lane, a back end on one device, and the scheduler
-// that runs every stream on it in shared rounds. It knows no HTTP and no device.
 package lanes
 
 import (
+	"errors"
 	"time"
 
+	"twofold/lanes/cache"
 	"twofold/models"
 )
 
 // PageRows is the number of positions whose keys and values share a page.
-const PageRows = 64
+const PageRows = cache.PageRows
+
+// ErrNoMemory says that a device has no room.
+var ErrNoMemory = errors.New("out of memory")
 
 // Lane runs one model on one device. It is used by one goroutine at a time.
 //
@@ -72,6 +75,9 @@ const (
 	Slots Pool = iota
 	Pages
 )
+
+// String names one of the pool's entries.
+func (p Pool) String() string { return [...]string{"slot", "page"}[p] }
 
 // Limits describes a loaded model: what a round may hold, and what memory costs.
 type Limits struct {
@@ -163,6 +169,10 @@ type Output struct {
 	Named   []float32
 	Logits  []float32
 }
+
+// NoToken is the Token of an Output whose logits hold a NaN or an infinity. The output's
+// other fields mean nothing, and the other windows of its round are not affected.
+const NoToken int32 = -1
 
 // TokenLogprob is a token with its log-probability.
 type TokenLogprob struct {

@@ -134,8 +134,7 @@ func (m *memory) audit(pool Pool, references iter.Seq[*int32]) error {
 	}
 	for number, count := range m.holders[pool] {
 		if count != held[number] || free[number] > 1 || (count == 0) != (free[number] == 1) {
-			return fmt.Errorf("%s %d has %d holders, %d references and %d places among the free",
-				[...]string{"slot", "page"}[pool], number, count, held[number], free[number])
+			return fmt.Errorf("%s %d has %d holders, %d references and %d places among the free", pool, number, count, held[number], free[number])
 		}
 	}
 	return nil

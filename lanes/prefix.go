@@ -19,9 +19,6 @@ const (
 	lastTurns = 2
 )
 
-// The cache cuts sequences where pages end.
-var _ = [1]int{}[PageRows-cache.PageRows]
-
 // lookUp finds a waiting stream's longest prefix on the device, and notes its length.
 func (s *Scheduler) lookUp(st *stream) cache.Match {
 	reusable := st.reusable()

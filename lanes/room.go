@@ -122,22 +122,6 @@ func (s *Scheduler) shrink(entries int) error {
 	return nil
 }
 
-// settle replays accepted drafts, whose records belong to one slot and last for one round.
-func (s *Scheduler) settle() error {
-	var windows []Window
-	for _, st := range s.running {
-		if st.keep > 0 {
-			windows = append(windows, Window{Slot: int(st.slot), Pages: st.pages, Position: st.filled, Keep: st.keep})
-			st.keep = 0
-		}
-	}
-	if len(windows) == 0 {
-		return nil
-	}
-	_, err := s.lane.Round(windows)
-	return err
-}
-
 // references yields every place that holds a number of the pool.
 func (s *Scheduler) references(pool Pool) iter.Seq[*int32] {
 	var slots []*int32

@@ -197,7 +197,7 @@ func (l damaged) Round(windows []lanes.Window) ([]lanes.Result, error) {
 
 func TestLogitsThatAreNoNumbersEndTheirStreamAlone(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.Scheduler = lanes.NewScheduler(damaged{w.lane, 100}, w.lane.Limits, w.settings)
+		w.Scheduler = lanes.NewScheduler(damaged{w.lane, 100}, w.lane.Limits, w.settings, lanes.Surroundings{})
 		short, echoed := w.request(10, 60), w.request(120, 1)
 		short.NoCache, echoed.Echo = true, true
 		beside := w.send(short)

@@ -2,7 +2,6 @@ package lanes
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -20,7 +19,7 @@ type Settings struct {
 	Parallel    int     // the most streams that run at once
 	Queue       int     // the most that wait beside those; 0 is no limit
 	DecodeShare float64 // of their undisturbed pace, kept by running streams while prompts fill
-	CopyRows    int     // the widest copy window; below 2, nothing is drafted
+	CopyRows    int     // the widest copy window; below 2, nothing is copied
 	PoolBytes   int64   // the most memory for slots and pages; 0 is no limit but the device's
 }
 
@@ -77,12 +76,7 @@ type Scheduler struct {
 }
 
 // NewScheduler starts to schedule a loaded lane, which it uses alone until it is closed.
-func NewScheduler(lane Lane, limits Limits, settings Settings) *Scheduler {
-	return Surroundings{}.NewScheduler(lane, limits, settings)
-}
-
-// NewScheduler starts a scheduler in these surroundings.
-func (around Surroundings) NewScheduler(lane Lane, limits Limits, settings Settings) *Scheduler {
+func NewScheduler(lane Lane, limits Limits, settings Settings, around Surroundings) *Scheduler {
 	settings.Parallel = max(1, min(settings.Parallel, limits.Windows, limits.Outputs, limits.Rows))
 	s := &Scheduler{
 		lane: lane, limits: limits, settings: settings, disk: around.Disk, vocabulary: lazyVocabulary(around.TokenBytes, limits.Vocabulary),
@@ -239,59 +233,4 @@ func (s *Scheduler) between(queue chan<- func() error, do func() error) error {
 	case <-s.stopped:
 		return s.Err()
 	}
-}
-
-func (s *Scheduler) round() error {
-	portions := s.planner.plan(s.running)
-	if err := s.provide(portions); errors.Is(err, ErrNoMemory) {
-		return s.relieve()
-	} else if err != nil {
-		return err
-	}
-	if err := s.guess(portions); err != nil {
-		return err
-	}
-	s.windows = s.windows[:0]
-	for i := range portions {
-		p := &portions[i]
-		s.windows = append(s.windows, p.stream.nextWindow(p.rows, p.takeDrafts()))
-	}
-	began := time.Now()
-	results, err := s.lane.Round(s.windows)
-	if err != nil {
-		return err
-	}
-	now := time.Now()
-	s.planner.observe(now.Sub(began))
-	for i, p := range portions {
-		st, w := p.stream, &s.windows[i]
-		st.absorb(w, results[i])
-		if w.SnapshotAfter > 0 {
-			s.keepPrefix(st, w.Position+w.SnapshotAfter, st.snapshot)
-			st.snapshot = none
-		}
-	}
-	// The totals come first, so that whoever sees a token finds it counted.
-	s.record(portions, began, now)
-	for _, p := range portions {
-		p.stream.post(now)
-	}
-	return nil
-}
-
-// provide finds the pages that a round will write, and then slots for its snapshots.
-func (s *Scheduler) provide(portions []portion) error {
-	for _, p := range portions {
-		if err := s.cover(p.stream, p.stream.filled+p.rows+p.drafts); err != nil {
-			return err
-		}
-	}
-	for _, p := range portions {
-		if st := p.stream; len(st.marks) > 0 && st.marks[0] <= st.filled+p.rows {
-			if err := s.reserveSnapshot(st); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

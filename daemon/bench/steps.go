@@ -19,7 +19,7 @@ func (p Plan) timeSteps(ctx context.Context, lane lanes.Lane, limits lanes.Limit
 	for _, name := range p.Workloads {
 		timed := &lastRound{Lane: lane, times: map[string]time.Duration{}}
 		timer.TimeSteps(timed.times)
-		scheduler := lanes.NewScheduler(timed, limits, settings)
+		scheduler := lanes.NewScheduler(timed, limits, settings, lanes.Surroundings{})
 		target.Generator, target.Sampling = scheduler, p.Sampling
 		_, err := Workloads[name](ctx, target)
 		scheduler.Close()

@@ -111,7 +111,7 @@ func load(spec Spec, claim func(ledger.Claim) ledger.Answer) (*Engine, error) {
 			return nil, errors.Join(err, e.Lane.Close())
 		}
 	}
-	e.Scheduler = around.NewScheduler(e.Lane, e.Info.Limits, settings)
+	e.Scheduler = lanes.NewScheduler(e.Lane, e.Info.Limits, settings, around)
 	return e, nil
 }
 

@@ -20,7 +20,7 @@ func TestDroppingTheCacheDoesNotOpenTheReserve(t *testing.T) {
 		lane := lanetest.NewSimulated()
 		lane.Capacity, lane.Limits.Bytes = capacity*entry, [2]int64{entry, entry}
 		account := ledger.New(ledger.Policy{Reserve: reserve * entry}).Open(nil)
-		scheduler := lanes.Surroundings{Grant: &share{lane: lane, send: account.Claim}}.NewScheduler(lane, lane.Limits, lanes.DefaultSettings(4096))
+		scheduler := lanes.NewScheduler(lane, lane.Limits, lanes.DefaultSettings(4096), lanes.Surroundings{Grant: &share{lane: lane, send: account.Claim}})
 		defer scheduler.Close()
 		fill := func(token int32, pages int) (err error) {
 			request := lanes.Request{Prompt: slices.Repeat([]int32{token}, pages*lanes.PageRows), MaxTokens: 1}

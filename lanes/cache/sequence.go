@@ -9,7 +9,7 @@ import (
 	"sort"
 )
 
-// PageRows is the number of positions in a page, as in package lanes.
+// PageRows is the number of positions in a page, at whose ends sequences are cut.
 const PageRows = 64
 
 // Digest stands for a run of tokens from the start of a sequence.

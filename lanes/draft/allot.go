@@ -47,12 +47,12 @@ var policies = [...]func(*Stream) Drafter{
 type Allotter struct {
 	Rounds Costs // of decode and draft rows
 	Steps  Costs // of guessing one token for so many streams
-	Heads  Heads
 
-	bids      []bid
-	unguessed float64 // seconds of rounds since a head was last tried
-	spell     int     // rounds in a row in which drafts seemed to pay
-	probes    int
+	predictors modelRecord
+	bids       []bid
+	unguessed  float64 // seconds of rounds since a head was last tried
+	spell      int     // rounds in a row in which drafts seemed to pay
+	probes     int
 }
 
 // bid is one draft row, with the chance that it is accepted.
@@ -68,7 +68,7 @@ type bid struct {
 // The other rows are taken likeliest first, as far as gives the most expected
 // tokens a second, guessing included. That may be not at all.
 func (a *Allotter) Allot(streams []Stream, spare, guessers int) {
-	a.Heads.nextRound()
+	a.predictors.nextRound()
 	copied := serveProven(streams, spare)
 	rows := len(streams) + copied
 	// A round without drafts must have been timed, or there is nothing to compare with.

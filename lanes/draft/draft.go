@@ -3,7 +3,7 @@
 // token that the model draws.
 package draft
 
-// Drafter is one stream's source of drafts: a Copier or a Head.
+// Drafter is one stream's source of drafts: a Copier or a Predictor.
 type Drafter interface {
 	// Offer says what could be drafted now.
 	Offer() Offer

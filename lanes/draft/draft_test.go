@@ -108,7 +108,7 @@ func TestTheFirstTimingOfAWidthIsNotBelieved(t *testing.T) {
 
 func TestAVocabularyKeepsTheMarkersAndTheNewestRareTokens(t *testing.T) {
 	history := append(text(20_000), 40_000)
-	head := new(draft.Heads).New(draft.NewVocabulary(60_160, 60_000), history)
+	head := new(draft.Allotter).NewPredictor(draft.NewVocabulary(60_160, 60_000), history)
 	head.Follow(append(history, 55_555, 7, 55_555))
 	own := slices.Sorted(slices.Values(head.Vocabulary.Own))
 	if len(slices.Compact(own)) != draft.MostOwn || int(own[0]) < head.Vocabulary.Common || head.Vocabulary.Common != 32_768 {
@@ -157,7 +157,7 @@ func BenchmarkAllot(b *testing.B) {
 			}
 			fresh, streams := make([]draft.Stream, count), make([]draft.Stream, count)
 			for i := range fresh {
-				fresh[i] = draft.Stream{Drafters: []draft.Drafter{a.Heads.New(draft.NewVocabulary(64, 64), nil)}, Room: 100}
+				fresh[i] = draft.Stream{Drafters: []draft.Drafter{a.NewPredictor(draft.NewVocabulary(64, 64), nil)}, Room: 100}
 			}
 			for b.Loop() {
 				copy(streams, fresh)

@@ -9,8 +9,8 @@ const (
 	MostOwn = 1024
 )
 
-// Vocabulary is the tokens among which one stream's head guesses. The whole
-// of the model's head is up to 43% of the bytes that a token reads.
+// Vocabulary is the tokens among which one stream's predictor guesses. The whole
+// of the model's output matrix is up to 43% of the bytes that a token reads.
 type Vocabulary struct {
 	Common int     // every id below this
 	Own    []int32 // and these: the markers, then the rarer tokens that the stream has met

@@ -175,7 +175,7 @@ func checkConverted(t *testing.T, open Opener, model *models.Model) {
 
 func checkCopyRamp(t *testing.T, r *Rig) {
 	g := testmodel.Goldens(t)[0]
-	scheduler := lanes.NewScheduler(r.Lane, r.Limits, lanes.DefaultSettings(2048))
+	scheduler := lanes.NewScheduler(r.Lane, r.Limits, lanes.DefaultSettings(2048), lanes.Surroundings{})
 	defer scheduler.Close()
 	request := lanes.Request{Prompt: g.PromptIDs, Stop: []int32{testmodel.EndOfTurn}, MaxTokens: 400, Logprobs: true}
 	drafted := generate(scheduler, request, 0)

@@ -74,7 +74,7 @@ func checkScheduled(t Reporter, r *Rig) {
 	settings.Parallel, settings.PoolBytes = 5, 7*r.Limits.Bytes[lanes.Pages]+5*r.Limits.Bytes[lanes.Slots]
 	lane := &cheapGuesses{Lane: r.Lane}
 	lane.slow.Store(r.Limits.Guesses > 0)
-	scheduler := lanes.NewScheduler(lane, r.Limits, settings)
+	scheduler := lanes.NewScheduler(lane, r.Limits, settings, lanes.Surroundings{})
 	defer scheduler.Close()
 
 	requests, cancelAfter := r.traffic(clients*turns), make([]int, clients*turns)

@@ -35,65 +35,64 @@ func (r *record) fade(memory float64) {
 	}
 }
 
-// Heads is how the model's prediction head has fared in all streams, which is
-// where each stream's own record starts from. Its zero value is ready.
-type Heads struct {
+// modelRecord is how the model's predictor has fared in all streams, which is where each stream's own record starts from.
+type modelRecord struct {
 	record  record
 	chances [MostDepth]float64
 }
 
 // nextRound ages the record, and works out its chances.
-func (h *Heads) nextRound() {
-	h.record.fade(modelMemory)
+func (m *modelRecord) nextRound() {
+	m.record.fade(modelMemory)
 	prior := priorChance
-	for depth := range h.chances {
-		h.chances[depth] = h.record.chance(depth, prior, hopeWeight)
-		prior = deeperChance * h.chances[depth]
+	for depth := range m.chances {
+		m.chances[depth] = m.record.chance(depth, prior, hopeWeight)
+		prior = deeperChance * m.chances[depth]
 	}
 }
 
-// Head drafts with the model's prediction head. The lane does the guessing, for all streams at once.
-type Head struct {
+// Predictor drafts with the model's MTP head. The lane does the guessing, for all streams at once.
+type Predictor struct {
 	Vocabulary *Vocabulary
 
-	all     *Heads
+	all     *modelRecord
 	record  record
 	seen    int // the length of the history
 	guessed []int32
 }
 
-// New starts the head of a stream. It may be called on any goroutine.
-func (h *Heads) New(vocabulary *Vocabulary, history []int32) *Head {
+// NewPredictor starts a stream's predictor. It may be called on any goroutine.
+func (a *Allotter) NewPredictor(vocabulary *Vocabulary, history []int32) *Predictor {
 	vocabulary.meet(history)
-	return &Head{Vocabulary: vocabulary, all: h, seen: len(history)}
+	return &Predictor{Vocabulary: vocabulary, all: &a.predictors, seen: len(history)}
 }
 
 // Offer implements Drafter.
-func (h *Head) Offer() Offer { return Offer{Most: MostDepth, Guessed: true} }
+func (p *Predictor) Offer() Offer { return Offer{Most: MostDepth, Guessed: true} }
 
 // Chance implements Drafter. A stream that does worse than the model at one depth is expected to at the next.
-func (h *Head) Chance(depth int) (chance float64) {
+func (p *Predictor) Chance(depth int) (chance float64) {
 	standing := 1.0
-	for at, usual := range h.all.chances[:depth+1] {
-		chance = h.record.chance(at, standing*usual, modelWeight)
+	for at, usual := range p.all.chances[:depth+1] {
+		chance = p.record.chance(at, standing*usual, modelWeight)
 		standing = min(chance/usual, 1)
 	}
 	return chance
 }
 
 // Guessed takes the lane's tokens, and comes before each Draft.
-func (h *Head) Guessed(tokens []int32) { h.guessed = append(h.guessed[:0], tokens...) }
+func (p *Predictor) Guessed(tokens []int32) { p.guessed = append(p.guessed[:0], tokens...) }
 
 // Draft implements Drafter.
-func (h *Head) Draft(_ []int32, count int) []int32 { return h.guessed[:count] }
+func (p *Predictor) Draft(_ []int32, count int) []int32 { return p.guessed[:count] }
 
 // Follow implements Drafter.
-func (h *Head) Follow(history []int32) {
-	gained := history[h.seen:]
-	guessed, right := min(len(h.guessed), len(gained)), agreed(h.guessed, gained)
-	h.record.fade(streamMemory)
-	h.record.note(guessed, right)
-	h.all.record.note(guessed, right)
-	h.Vocabulary.meet(gained)
-	h.seen, h.guessed = len(history), h.guessed[:0]
+func (p *Predictor) Follow(history []int32) {
+	gained := history[p.seen:]
+	guessed, right := min(len(p.guessed), len(gained)), agreed(p.guessed, gained)
+	p.record.fade(streamMemory)
+	p.record.note(guessed, right)
+	p.all.record.note(guessed, right)
+	p.Vocabulary.meet(gained)
+	p.seen, p.guessed = len(history), p.guessed[:0]
 }

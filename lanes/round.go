@@ -1,0 +1,126 @@
+package lanes
+
+import (
+	"errors"
+	"time"
+
+	"twofold/lanes/draft"
+)
+
+// round plans a round, finds its memory, runs it and delivers what it drew.
+func (s *Scheduler) round() error {
+	portions := s.planner.plan(s.running)
+	if err := s.provide(portions); errors.Is(err, ErrNoMemory) {
+		return s.relieve()
+	} else if err != nil {
+		return err
+	}
+	if err := s.guess(portions); err != nil {
+		return err
+	}
+	s.windows = s.windows[:0]
+	for i := range portions {
+		p := &portions[i]
+		s.windows = append(s.windows, p.stream.nextWindow(p.rows, p.takeDrafts()))
+	}
+	began := time.Now()
+	results, err := s.lane.Round(s.windows)
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	s.planner.observe(now.Sub(began))
+	for i, p := range portions {
+		st, w := p.stream, &s.windows[i]
+		st.absorb(w, results[i])
+		if w.SnapshotAfter > 0 {
+			s.keepPrefix(st, w.Position+w.SnapshotAfter, st.snapshot)
+			st.snapshot = none
+		}
+	}
+	// The totals come first, so that whoever sees a token finds it counted.
+	s.record(portions, began, now)
+	for _, p := range portions {
+		p.stream.post(now)
+	}
+	return nil
+}
+
+// provide finds the pages that a round will write, and then slots for its snapshots.
+func (s *Scheduler) provide(portions []portion) error {
+	for _, p := range portions {
+		if err := s.cover(p.stream, p.stream.filled+p.rows+p.drafts); err != nil {
+			return err
+		}
+	}
+	for _, p := range portions {
+		if st := p.stream; len(st.marks) > 0 && st.marks[0] <= st.filled+p.rows {
+			if err := s.reserveSnapshot(st); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// guess has the lane work out the drafts of all predictors that have rows, in one call.
+// It comes once the round's pages are found, since finding them may move any slot or page.
+func (s *Scheduler) guess(portions []portion) error {
+	s.guesses = s.guesses[:0]
+	var tokens, steps int
+	for _, p := range portions {
+		if predictor, ok := p.drafter.(*draft.Predictor); ok {
+			st := p.stream
+			s.guesses = append(s.guesses, Guess{
+				Slot: int(st.slot), Pages: st.pages, Position: st.filled, Token: st.Tokens[st.filled], Keep: st.keep, Depth: p.drafts,
+				Sampling: st.request.Sampling, Common: predictor.Vocabulary.Common, Own: predictor.Vocabulary.Own,
+			})
+			tokens, steps = tokens+p.drafts, max(steps, p.drafts)
+		}
+	}
+	if tokens == 0 {
+		return nil
+	}
+	began := time.Now()
+	guessed, err := s.lane.(Guesser).Guess(s.guesses)
+	if err != nil {
+		return err
+	}
+	s.planner.allotter.Steps.Observe(draft.StepWidth(tokens, steps), time.Since(began)/time.Duration(steps))
+	for _, p := range portions {
+		if predictor, ok := p.drafter.(*draft.Predictor); ok {
+			predictor.Guessed(guessed[0])
+			guessed = guessed[1:]
+		}
+	}
+	return nil
+}
+
+// takeDrafts gives a portion's drafts, and leaves out those that could not be drawn.
+func (p *portion) takeDrafts() []int32 {
+	if p.drafter == nil {
+		return nil
+	}
+	drafts := p.drafter.Draft(p.stream.Tokens, p.drafts)
+	if steering := p.stream.steering; steering != nil {
+		drafts = steering.allowed(drafts)
+	}
+	p.drafts = len(drafts)
+	return drafts
+}
+
+// settle replays accepted drafts, whose records belong to one slot and last for one round.
+func (s *Scheduler) settle() error {
+	var windows []Window
+	for _, st := range s.running {
+		if st.keep > 0 {
+			windows = append(windows, Window{Slot: int(st.slot), Pages: st.pages, Position: st.filled, Keep: st.keep})
+			st.keep = 0
+		}
+	}
+	if len(windows) == 0 {
+		return nil
+	}
+	_, err := s.lane.Round(windows)
+	return err
+}
