@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -117,4 +118,17 @@ func readTextFile(folder, name string) ([]byte, error) {
 	}
 	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	return data, err
+}
+
+// CheckTokenizer says why a model with this TokenizerFile cannot run.
+func CheckTokenizer(text []byte) error {
+	var file tokenizer.File
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err = cmp.Or(err, json.Unmarshal(text, &file)); err == nil {
+		_, err = file.Spec()
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", TokenizerFile, err)
+	}
+	return nil
 }

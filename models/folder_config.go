@@ -6,48 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"math"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"twofold/models/tokenizer"
 )
-
-func (c *Checkpoint) readFolder() (*Model, error) {
-	file, err := c.open(filepath.Join(c.Path, ConfigFile))
-	if err != nil {
-		return nil, err
-	}
-	text, err := io.ReadAll(file)
-	if err != nil {
-		return nil, err
-	}
-	cfg, err := parseConfigJSON(text)
-	if err != nil {
-		return nil, fmt.Errorf("config.json: %w", err)
-	}
-	paths, err := WeightFiles(c.Path)
-	if err != nil {
-		return nil, err
-	}
-	if c.entries, err = c.readSafetensors(paths); err != nil {
-		return nil, err
-	}
-	sideErr := c.addSideTensors(c.entries)
-	w := newFolderWeights(c.entries, cfg)
-	m, err := build(cfg, w)
-	if err != nil {
-		return nil, err
-	}
-	if m.blameSideFile(sideErr); m.Predictor != nil && !w.centredNorms {
-		m.settlePredictorNorms(cfg.predictorNorms)
-	}
-	return m, nil
-}
 
 // CheckConfig says why a model with this ConfigFile cannot run, if that shows without its weights.
 func CheckConfig(text []byte) error {
@@ -60,73 +23,6 @@ func CheckConfig(text []byte) error {
 	}
 	return nil
 }
-
-// CheckTokenizer says why a model with this TokenizerFile cannot run.
-func CheckTokenizer(text []byte) error {
-	var file tokenizer.File
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	if err = cmp.Or(err, json.Unmarshal(text, &file)); err == nil {
-		_, err = file.Spec()
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", TokenizerFile, err)
-	}
-	return nil
-}
-
-// folderWeights follows the conventions of Hugging Face and of MLX.
-type folderWeights struct {
-	tensors
-	prefix          string
-	beforePredictor string // what stands before "mtp."
-	centredNorms    bool
-}
-
-func newFolderWeights(all tensors, c *config) folderWeights {
-	w := folderWeights{tensors: all, prefix: "model.", centredNorms: c.hybrid}
-	for _, prefix := range []string{"", "model.language_model.", "language_model.model."} {
-		if all.hasWeight(prefix + embeddingName) {
-			w.prefix = prefix
-		}
-	}
-	for name, t := range all {
-		if before, _, _ := strings.Cut(name, predictorPrefix); InPredictor(name) {
-			w.beforePredictor = max(w.beforePredictor, before)
-		}
-		// Only the convolution's swapped axes tell that MLX has added the one to the norms.
-		if strings.HasSuffix(name, "linear_attn.conv1d.weight") && len(t.shape) == 3 && t.shape[2] == 1 {
-			w.centredNorms = false
-		}
-	}
-	return w
-}
-
-func (w folderWeights) translate(name string) string {
-	switch {
-	case strings.HasPrefix(name, predictorPrefix):
-		return w.beforePredictor + name
-	case name != headName:
-		return w.prefix + name
-	case strings.HasPrefix(w.prefix, "language_model."):
-		return "language_model." + name
-	}
-	return name
-}
-
-func (w folderWeights) has(name string) bool { return w.hasWeight(w.translate(name)) }
-
-func (w folderWeights) matrix(name string, rows, cols int) (*Matrix, error) {
-	return w.weight(w.translate(name), rows, cols)
-}
-
-func (w folderWeights) gain(stored float32) float32 {
-	if w.centredNorms {
-		return 1 + stored
-	}
-	return stored
-}
-
-func (folderWeights) decayRate(stored float32) float32 { return -float32(math.Exp(float64(stored))) }
 
 type ropeJSON struct {
 	rotaryScaling
