@@ -3,35 +3,7 @@ package models
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 )
-
-// family is what sets one architecture apart from Llama's.
-type family struct {
-	ggufName string
-	// Hybrids have mostly DeltaNet layers and gated attention, and their Hugging
-	// Face files hold a norm's gain less one.
-	hybrid    bool
-	headNorms bool // queries and keys are normed
-	mixture   bool // some or all feed-forward networks are experts
-}
-
-// families is keyed by Hugging Face's model_type.
-var families = map[string]family{
-	"llama":       {ggufName: "llama"},
-	"qwen2":       {ggufName: "qwen2"},
-	"qwen3":       {ggufName: "qwen3", headNorms: true},
-	"qwen3_moe":   {ggufName: "qwen3moe", headNorms: true, mixture: true},
-	"qwen3_next":  {ggufName: "qwen3next", hybrid: true, headNorms: true, mixture: true},
-	"qwen3_5":     {ggufName: "qwen35", hybrid: true, headNorms: true},
-	"qwen3_5_moe": {ggufName: "qwen35moe", hybrid: true, headNorms: true, mixture: true},
-}
-
-func unsupportedFamily(name string) error {
-	return fmt.Errorf("the architecture %q is not supported; these are: %s", name, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
-}
 
 // config is a model's shape, whatever file described it.
 type config struct {

@@ -89,7 +89,7 @@ func parseConfigJSON(text []byte) (*config, error) {
 			return nil, fmt.Errorf("text_config: %w", err)
 		}
 	}
-	if err := j.refuseUnsupported(); err != nil {
+	if err := j.refuseUnsupported(fam); err != nil {
 		return nil, err
 	}
 	c := &config{
@@ -102,7 +102,7 @@ func parseConfigJSON(text []byte) (*config, error) {
 		experts: cmp.Or(j.Experts, j.LocalExperts), chosenExperts: j.ChosenExperts, expertWidth: j.ExpertWidth, sharedWidth: j.SharedWidth,
 		renormalise: fam.hybrid, predictorNorms: j.PredictorNorms,
 	}
-	if j.Renormalise != nil && name != "qwen3_5_moe" {
+	if j.Renormalise != nil && !fam.ignoresNormTopK {
 		c.renormalise = *j.Renormalise
 	}
 	rope := j.Rope
@@ -122,14 +122,14 @@ func parseConfigJSON(text []byte) (*config, error) {
 	return c, nil
 }
 
-func (j *configJSON) refuseUnsupported() error {
+func (j *configJSON) refuseUnsupported(fam family) error {
 	isSilu := func(name string) bool { return name == "" || name == "silu" || name == "swish" }
 	switch {
 	case !isSilu(j.Activation):
 		return fmt.Errorf("hidden_act %q is not supported", j.Activation)
 	case !isSilu(j.GateType):
 		return fmt.Errorf("output_gate_type %q is not supported", j.GateType)
-	case j.AttentionBias && j.ModelType != "qwen2": // which ignores the key, and has no bias on the output
+	case j.AttentionBias && !fam.ignoresAttentionBias:
 		return errors.New("attention_bias is not supported")
 	case j.NetworkBias:
 		return errors.New("mlp_bias is not supported")

@@ -8,15 +8,6 @@ import (
 	gguf "github.com/gpustack/gguf-parser-go"
 )
 
-func ggufFamily(architecture string) (string, error) {
-	for name, fam := range families {
-		if fam.ggufName == architecture {
-			return name, nil
-		}
-	}
-	return "", unsupportedFamily(architecture)
-}
-
 func (h *ggufHeader) text(key string) string {
 	s, _ := h.metadata[key].Value.(string)
 	return s
@@ -67,8 +58,7 @@ func (h *ggufHeader) config() (*config, error) {
 		c.isAttention = attentionEvery(cmp.Or(count("full_attention_interval"), 4))
 		c.keyHeads, c.valueHeads = count("ssm.group_count"), count("ssm.time_step_rank")
 		c.keyWidth, c.valueWidth = count("ssm.state_size"), count("ssm.inner_size")/max(c.valueHeads, 1)
-		// The converter reorders value heads, also in columns, where quantised blocks cannot be moved back.
-		c.convTaps, c.keysCycle = count("ssm.conv_kernel"), name != "qwen3_next"
+		c.convTaps, c.keysCycle = count("ssm.conv_kernel"), c.ggufCyclesKeys
 		if reordered, ok := h.metadata[architecture+".ssm.v_head_reordered"].Value.(bool); ok {
 			c.keysCycle = reordered
 		}

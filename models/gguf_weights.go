@@ -21,10 +21,9 @@ func (w ggufWeights) has(name string) bool { return w.tensors[w.translate(name)]
 func (w ggufWeights) matrix(name string, rows, cols int) (*Matrix, error) {
 	m, err := w.tensors.matrix(w.translate(name), rows, cols)
 	rotated := strings.Contains(name, ".q_proj.") || strings.Contains(name, ".k_proj.")
-	if err != nil || !rotated || w.config.familyName != "llama" {
+	if err != nil || !rotated || !w.config.ggufPairsRotary {
 		return m, err
 	}
-	// The converter puts the two halves of each rotary pair side by side.
 	width := w.config.headWidth
 	return m.selectRows(rows, func(row int) int {
 		within := row % width
