@@ -92,8 +92,14 @@ func parseConfigJSON(text []byte) (*config, error) {
 	if err := j.refuseUnsupported(fam); err != nil {
 		return nil, err
 	}
+	j.Tied = j.Tied || tied
+	return j.config(name, fam), nil
+}
+
+// config fills in transformers' defaults.
+func (j *configJSON) config(name string, fam family) *config {
 	c := &config{
-		familyName: name, family: fam, tied: tied || j.Tied,
+		familyName: name, family: fam, tied: j.Tied,
 		vocabulary: j.Vocabulary, hidden: j.Hidden, feedForward: j.FeedForward,
 		layers: j.Layers, context: j.Context, epsilon: cmp.Or(j.Epsilon, 1e-6),
 		heads: j.Heads, kvHeads: cmp.Or(j.KVHeads, j.Heads), headWidth: cmp.Or(j.HeadWidth, j.Hidden/max(j.Heads, 1)),
@@ -119,7 +125,7 @@ func parseConfigJSON(text []byte) (*config, error) {
 		}
 	}
 	c.rotaryWidth = int(float64(c.headWidth) * cmp.Or(j.RopeScaling.Partial, j.Rope.Partial, j.Partial, rotaryShare))
-	return c, nil
+	return c
 }
 
 func (j *configJSON) refuseUnsupported(fam family) error {

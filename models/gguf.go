@@ -14,7 +14,7 @@ import (
 
 // ggufHeader holds a GGUF file's metadata and tensors.
 type ggufHeader struct {
-	metadata map[string]gguf.GGUFMetadataKV
+	metadata ggufMetadata
 	tensors  tensors
 }
 
@@ -26,7 +26,7 @@ func (c *Checkpoint) readGGUF() (m *Model, err error) {
 }
 
 func (c *Checkpoint) buildGGUF() (*Model, error) {
-	cfg, err := c.gguf.config()
+	cfg, err := c.gguf.metadata.config()
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +58,8 @@ func CheckGGUF(path string) (err error) {
 	if c.gguf, err = c.readGGUFHeader(path); err != nil {
 		return err
 	}
-	if c.gguf.text("general.architecture") != "" { // only the first of split files has it
-		cfg, err := c.gguf.config()
+	if c.gguf.metadata.text("general.architecture") != "" { // only the first of split files has it
+		cfg, err := c.gguf.metadata.config()
 		if err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ func CheckGGUF(path string) (err error) {
 		}
 	}
 	// A file without a vocabulary can still be benchmarked.
-	if kind := c.gguf.text("tokenizer.ggml.model"); kind != "" && kind != "none" {
+	if kind := c.gguf.metadata.text("tokenizer.ggml.model"); kind != "" && kind != "none" {
 		if err := new(textSource).readGGUF(path); err != nil {
 			return err
 		}
@@ -103,12 +103,7 @@ func (c *Checkpoint) readGGUFHeader(first string) (*ggufHeader, error) {
 	if parsed.Header.Magic != gguf.GGUFMagicGGUFLe {
 		return nil, errors.New("big-endian GGUF files are not supported")
 	}
-	h := &ggufHeader{map[string]gguf.GGUFMetadataKV{}, tensors{}}
-	for _, kv := range parsed.Header.MetadataKV {
-		if _, ok := h.metadata[kv.Key]; !ok {
-			h.metadata[kv.Key] = kv
-		}
-	}
+	h := &ggufHeader{metadataOf(parsed), tensors{}}
 	shard := 0
 	if len(shards) > 1 && len(parsed.TensorInfos) > 0 && shards[0].Size() <= parsed.SplitTensorDataStartOffsets[0] {
 		shard = 1 // the first holds only metadata

@@ -8,33 +8,51 @@ import (
 	gguf "github.com/gpustack/gguf-parser-go"
 )
 
-func (h *ggufHeader) text(key string) string {
-	s, _ := h.metadata[key].Value.(string)
+// ggufMetadata holds a header's values, with numbers of any type as float64,
+// arrays of them as []float64, and other arrays as []any.
+type ggufMetadata map[string]any
+
+// metadataOf lets the first of split files win.
+func metadataOf(file *gguf.GGUFFile) ggufMetadata {
+	m := ggufMetadata{}
+	for _, kv := range slices.Backward(file.Header.MetadataKV) {
+		switch array, isArray := kv.Value.(gguf.GGUFMetadataKVArrayValue); {
+		case isArray && array.Type.IsNumeric() && len(array.Array) > 0:
+			m[kv.Key] = gguf.ValuesNumeric[float64](array)
+		case isArray:
+			m[kv.Key] = array.Array
+		case kv.ValueType.IsNumeric():
+			m[kv.Key] = gguf.ValueNumeric[float64](kv)
+		default:
+			m[kv.Key] = kv.Value
+		}
+	}
+	return m
+}
+
+func (m ggufMetadata) text(key string) string {
+	s, _ := m[key].(string)
 	return s
 }
 
-// number reads a key of any numeric type, and gives 0 for any other or none.
-// Of an array with a number for each layer, it gives the largest.
-func (h *ggufHeader) number(key string) float64 {
-	kv, ok := h.metadata[key]
-	if ok && kv.ValueType.IsNumeric() {
-		return gguf.ValueNumeric[float64](kv)
+// number gives 0 for a key that is missing or no number. Of a number for each layer, it gives the largest.
+func (m ggufMetadata) number(key string) float64 {
+	if each, ok := m[key].([]float64); ok {
+		return slices.Max(each)
 	}
-	if array, ok := kv.Value.(gguf.GGUFMetadataKVArrayValue); ok && array.Type.IsNumeric() && len(array.Array) > 0 {
-		return slices.Max(gguf.ValuesNumeric[float64](array))
-	}
-	return 0
+	n, _ := m[key].(float64)
+	return n
 }
 
 // config leaves out the vocabulary's size and whether the head is tied, which only tensors tell.
-func (h *ggufHeader) config() (*config, error) {
-	architecture := h.text("general.architecture")
+func (m ggufMetadata) config() (*config, error) {
+	architecture := m.text("general.architecture")
 	name, err := ggufFamily(architecture)
 	if err != nil {
 		return nil, err
 	}
 	c := &config{familyName: name, family: families[name]}
-	number := func(key string) float64 { return h.number(architecture + "." + key) }
+	number := func(key string) float64 { return m.number(architecture + "." + key) }
 	count := func(key string) int { return int(number(key)) }
 	c.hidden, c.feedForward = count("embedding_length"), count("feed_forward_length")
 	c.layers, c.context = count("block_count")-count("nextn_predict_layers"), count("context_length")
@@ -44,7 +62,7 @@ func (h *ggufHeader) config() (*config, error) {
 	c.headWidth = cmp.Or(count("attention.key_length"), c.hidden/max(c.heads, 1))
 	c.rotaryWidth, c.rotaryBase = cmp.Or(count("rope.dimension_count"), c.headWidth), cmp.Or(number("rope.freq_base"), 10000)
 	c.rotaryScaling = rotaryScaling{
-		Kind: h.text(architecture + ".rope.scaling.type"), Factor: number("rope.scaling.factor"),
+		Kind: m.text(architecture + ".rope.scaling.type"), Factor: number("rope.scaling.factor"),
 		Original: number("rope.scaling.original_context_length"), Attention: number("rope.scaling.yarn_attn_factor"),
 		BetaFast: number("rope.scaling.yarn_beta_fast"), BetaSlow: number("rope.scaling.yarn_beta_slow"),
 	}
@@ -59,7 +77,7 @@ func (h *ggufHeader) config() (*config, error) {
 		c.keyHeads, c.valueHeads = count("ssm.group_count"), count("ssm.time_step_rank")
 		c.keyWidth, c.valueWidth = count("ssm.state_size"), count("ssm.inner_size")/max(c.valueHeads, 1)
 		c.convTaps, c.keysCycle = count("ssm.conv_kernel"), c.ggufCyclesKeys
-		if reordered, ok := h.metadata[architecture+".ssm.v_head_reordered"].Value.(bool); ok {
+		if reordered, ok := m[architecture+".ssm.v_head_reordered"].(bool); ok {
 			c.keysCycle = reordered
 		}
 	}
