@@ -52,7 +52,7 @@ func newApp(life context.Context, host apiHost, settings func() config.Config) *
 		Life:     life,
 		LoadWait: loadWait,
 		Host:     rsa.NewHost(host, settings),
-		Defaults: func(model string) chat.Sampling { return chat.Sampling(settings().SamplingFor(model)) },
+		Defaults: func(model string) config.Sampling { return settings().SamplingFor(model) },
 		Finished: func(r wire.Record) {
 			metrics.observe(r)
 			logReply(r, settings().API.LogPrompts)

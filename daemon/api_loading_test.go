@@ -13,6 +13,7 @@ import (
 	"twofold/daemon/anthropic"
 	"twofold/daemon/chat"
 	"twofold/daemon/client"
+	"twofold/daemon/config"
 	"twofold/daemon/ollama"
 	"twofold/daemon/openai"
 	"twofold/daemon/wire"
@@ -55,7 +56,7 @@ func TestAnOverflowThatOnlyALoadRevealsKeepsItsStatus(t *testing.T) {
 	s := newStage(t, testmodel.Folder())
 	loads, app := make(chan error), fiber.New(fiber.Config{Immutable: true, ErrorHandler: sendError})
 	host := crampedHost{slowHost{s, loads}, sync.OnceFunc(func() { close(loads) })}
-	openai.Mount(app, &wire.Server{Life: t.Context(), Host: host, Defaults: func(string) chat.Sampling { return chat.Sampling{} }, Finished: func(wire.Record) {}})
+	openai.Mount(app, &wire.Server{Life: t.Context(), Host: host, Defaults: func(string) config.Sampling { return config.Sampling{} }, Finished: func(wire.Record) {}})
 	s.serve(app)
 	s.send("POST", chatPath, dialects[0].body(strings.Repeat("1", 9000), true)).is(400, "prompt is too long")
 }
@@ -63,7 +64,7 @@ func TestAnOverflowThatOnlyALoadRevealsKeepsItsStatus(t *testing.T) {
 func TestAStreamStartsWhileItsModelLoads(t *testing.T) {
 	s := newStage(t, testmodel.Folder()).says("Hm.</think>So.")
 	host, app := slowHost{s, make(chan error)}, fiber.New(fiber.Config{Immutable: true, ErrorHandler: sendError})
-	server := &wire.Server{Life: t.Context(), Host: host, Defaults: func(string) chat.Sampling { return chat.Sampling{} }, Finished: func(wire.Record) {}}
+	server := &wire.Server{Life: t.Context(), Host: host, Defaults: func(string) config.Sampling { return config.Sampling{} }, Finished: func(wire.Record) {}}
 	openai.Mount(app, server)
 	anthropic.Mount(app, server)
 	ollama.Mount(app, server, s)

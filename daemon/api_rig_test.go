@@ -151,9 +151,9 @@ func (s *stage) Remove(name string) error { return s.keep("remove", name) }
 
 func (s *stage) KeepAlive(name string, span time.Duration) { s.keep(span.String(), name) }
 
-func (s *stage) Pull(_ context.Context, name string, progress func(hub.Progress)) error {
+func (s *stage) Pull(_ context.Context, name string, progress func(hub.Progress)) (store.Entry, error) {
 	progress(hub.Progress{File: "a.gguf", Digest: "sha256:1", Completed: 1, Total: 2})
-	return s.keep("pull", name)
+	return store.Entry{Name: name}, s.keep("pull", name)
 }
 
 func (s *stage) Stats(context.Context) map[string]lanes.Stats {

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,8 +11,6 @@ import (
 	"time"
 
 	"twofold/daemon/chat"
-	"twofold/daemon/client"
-	"twofold/models/hub"
 	"twofold/models/store"
 )
 
@@ -164,106 +161,4 @@ func (c *catalog) forgetList() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.recent = nil
-}
-
-// Models implements chat.Host.
-func (h *host) Models() []chat.Listing {
-	all := h.catalog.list()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for i := range all {
-		s := h.slots[all[i].Name]
-		switch listing := &all[i]; {
-		case s == nil:
-		case s.current == nil && s.load != nil:
-			listing.SureContext = s.load.sureContext
-		case s.current == nil:
-			listing.Context = min(listing.Context, cmp.Or(s.lastContext, listing.Context))
-		default:
-			w := s.current.worker
-			listing.Loaded, listing.Context = true, w.info.Context
-			if w.info.Device.Lane != "cpu" {
-				listing.DeviceBytes = w.info.Limits.WeightBytes + w.stats.PoolBytes
-			}
-			if span := h.idleSpan(s); span > 0 {
-				listing.Expires = s.lastUsed.Add(span)
-			}
-		}
-	}
-	return all
-}
-
-// resolve is the catalog's, with a default for the empty name and no search for a loaded one.
-func (h *host) resolve(name string) (string, error) {
-	name = cmp.Or(name, h.settings.get().DefaultModel)
-	var latest *slot
-	h.mu.Lock()
-	for _, s := range h.slots {
-		if s.current != nil && (s.name == name || name == "" && (latest == nil || s.lastUsed.After(latest.lastUsed))) {
-			latest = s
-		}
-	}
-	h.mu.Unlock()
-	switch {
-	case latest != nil:
-		return latest.name, nil
-	case name != "":
-		return h.catalog.resolve(name)
-	}
-	if all := h.catalog.list(); len(all) > 0 {
-		return all[0].Name, nil
-	}
-	return "", fmt.Errorf("%w: there is none yet; \"tfctl models pull ORG/NAME\" gets one", chat.ErrUnknownModel)
-}
-
-// pull downloads a model, and shows its progress in the status meanwhile.
-func (h *host) pull(ctx context.Context, name string, progress func(hub.Progress)) (store.Entry, error) {
-	shown, files := &client.Pull{Model: name}, map[string]hub.Progress{}
-	h.update(func() { h.pulls = append(h.pulls, shown) })
-	defer h.update(func() { h.pulls = slices.DeleteFunc(h.pulls, func(p *client.Pull) bool { return p == shown }) })
-	defer h.askForReview() // a pinned model may have been waiting for it
-	defer h.catalog.forgetList()
-	return h.catalog.store().Pull(ctx, name, store.PullOptions{Progress: func(now hub.Progress) {
-		before := files[now.File]
-		files[now.File] = now
-		h.update(func() {
-			shown.Completed += now.Completed - before.Completed
-			shown.Total += now.Total - before.Total
-		})
-		progress(now)
-	}})
-}
-
-// Pull, Remove, Unload and Stats serve the Ollama routes and the metrics.
-func (h *host) Pull(ctx context.Context, name string, progress func(hub.Progress)) error {
-	_, err := h.pull(ctx, name, progress)
-	return err
-}
-
-// Remove deletes a pulled model, which the next review unloads.
-func (h *host) Remove(name string) error {
-	if _, err := h.catalog.find(name); err != nil {
-		return err
-	}
-	defer h.update(h.askForReview)
-	defer h.catalog.forgetList()
-	return h.catalog.store().Remove(name)
-}
-
-// Unload is an app's wish, which does not outweigh the user's pin.
-func (h *host) Unload(name string) error {
-	name, err := h.resolve(name)
-	if err == nil && !h.settings.get().Models[name].Pinned {
-		h.update(func() { h.slot(name).retire() })
-	}
-	return err
-}
-
-// KeepAlive is an app's wish too, and takes effect when the app gives the model back.
-func (h *host) KeepAlive(name string, span time.Duration) {
-	h.update(func() {
-		if s := h.slots[name]; s != nil {
-			s.keepAlive = cmp.Or(span, time.Nanosecond)
-		}
-	})
 }

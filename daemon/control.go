@@ -164,21 +164,6 @@ func (k control) load(c *fiber.Ctx) error {
 	return c.JSON(model)
 }
 
-func (h *host) loadNow(name string, pin bool) (client.Model, error) {
-	_, release, err := h.Acquire(h.life, name)
-	if err != nil {
-		return client.Model{}, err
-	}
-	defer release()
-	if pin {
-		err = h.pin(name, true)
-	}
-	path, _ := h.catalog.locate(name)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.describe(chat.Listing{Name: name, Path: path}), err
-}
-
 func (k control) unload(c *fiber.Ctx) error {
 	order, err := readBody[client.Order](c)
 	if err != nil {
@@ -189,7 +174,7 @@ func (k control) unload(c *fiber.Ctx) error {
 		err = k.host.pin(name, false)
 	}
 	if err == nil {
-		err = k.host.unload(k.host.life, name)
+		err = k.host.unloadNow(k.host.life, name)
 	}
 	if err != nil {
 		return err
@@ -205,7 +190,7 @@ func (k control) pull(c *fiber.Ctx) error {
 	return sendEvents(c, func(send func(any) error) {
 		ctx, cancel := context.WithCancel(k.host.life)
 		defer cancel()
-		entry, err := k.host.pull(ctx, order.Model, func(p hub.Progress) {
+		entry, err := k.host.Pull(ctx, order.Model, func(p hub.Progress) {
 			if send(client.PullEvent{File: p.File, Digest: p.Digest, Completed: p.Completed, Total: p.Total}) != nil {
 				cancel()
 			}

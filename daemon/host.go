@@ -244,27 +244,6 @@ func (h *host) unloadWhenIdle(s *slot) {
 	s.retire()
 }
 
-// unload lets a model's replies finish, and waits until its memory is free.
-func (h *host) unload(ctx context.Context, name string) error {
-	h.mu.Lock()
-	defer h.publish()
-	s := h.slot(name)
-	load := s.load
-	if load != nil {
-		load.cancel(lanes.ErrClosed)
-	}
-	s.retire()
-	s.problem = nil
-	return h.await(ctx, func() bool {
-		for v := range h.versions {
-			if v.slot == s && v != s.current {
-				return false
-			}
-		}
-		return load == nil || s.load != load
-	})
-}
-
 func (h *host) endAll(cause error) {
 	for _, s := range h.slots {
 		if s.current = nil; s.load != nil {

@@ -1,17 +1,14 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log"
-	"slices"
 	"time"
 
 	"twofold/daemon/chat"
 	"twofold/daemon/config"
-	"twofold/daemon/ledger"
 	"twofold/daemon/worker"
 	"twofold/lanes"
 	"twofold/models"
@@ -156,10 +153,6 @@ func (h *host) load(ctx context.Context, s *slot, id identity, purpose purpose) 
 	return fmt.Errorf("%w: %w", chat.ErrUnavailable, err)
 }
 
-func needsRoom(err error) bool {
-	return errors.Is(err, lanes.ErrNoMemory) && !errors.Is(err, ledger.ErrTooLarge)
-}
-
 func (h *host) tryLoad(ctx context.Context, s *slot, id identity, spec worker.Spec) error {
 	began := time.Now()
 	h.update(func() { h.starting++ })
@@ -203,57 +196,4 @@ func (h *host) tryLoad(ctx context.Context, s *slot, id identity, spec worker.Sp
 		log.Printf("%q runs without its MTP head: %s", s.name, w.info.Unguessed)
 	}
 	return nil
-}
-
-// makeRoom frees one version's memory for the slot, and reports whether there was any to free.
-func (h *host) makeRoom(ctx context.Context, s *slot, lane string) bool {
-	h.mu.Lock()
-	defer h.publish()
-	var victim *version
-	// A model that was just loaded first serves those who asked for it.
-	err := h.await(ctx, func() bool {
-		if victim = h.leastMissed(s, lane); victim == nil {
-			return h.starting == 0
-		}
-		return victim != victim.slot.current || victim.slot.waiters == 0
-	})
-	if err != nil || victim == nil {
-		return false
-	}
-	if victim == victim.slot.current {
-		log.Printf("unloading %q to make room for %q", victim.slot.name, s.name)
-		victim.slot.retire()
-	}
-	return h.await(ctx, func() bool { return !h.versions[victim] }) == nil
-}
-
-func (h *host) pinned(v *version) bool {
-	return v == v.slot.current && h.settings.get().Models[v.slot.name].Pinned
-}
-
-// leastMissed picks the version to give up for a slot: one that is leaving anyway, then the
-// slot's own, then idle ones before busy ones, the longest unused first. For the lane "auto",
-// which tries the GPU first, those on the CPU come last.
-func (h *host) leastMissed(s *slot, lane string) *version {
-	var candidates []*version
-	for v := range h.versions {
-		kept := v.slot != s && h.pinned(v)
-		if !kept && (lane == "auto" || ledger.SameMemory(lane, v.worker.info.Device.Lane)) {
-			candidates = append(candidates, v)
-		}
-	}
-	if candidates == nil {
-		return nil
-	}
-	rank := func(v *version) (rank int) {
-		for _, missed := range []bool{v.worker.info.Device.Lane == "cpu", v == v.slot.current, v.slot != s, v.users > 0} {
-			if rank *= 2; missed {
-				rank++
-			}
-		}
-		return rank
-	}
-	return slices.MinFunc(candidates, func(a, b *version) int {
-		return cmp.Or(rank(a)-rank(b), a.slot.lastUsed.Compare(b.slot.lastUsed))
-	})
 }

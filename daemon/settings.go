@@ -129,37 +129,3 @@ func (h *host) applySettings() {
 		h.unloadWhenIdle(s)
 	}
 }
-
-// set saves one setting in config.toml and puts it in force.
-func (h *host) set(value any, key ...string) error {
-	if err := h.settings.save(value, key...); err != nil {
-		return err
-	}
-	defer h.applySettings()
-	return h.settings.reload()
-}
-
-// setPaused returns, on a pause, once the devices are free.
-func (h *host) setPaused(paused bool) error {
-	if err := h.set(paused, "service", "paused"); err != nil {
-		return err
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.await(h.life, func() bool { return h.refusal() == nil || len(h.versions)+h.starting == 0 })
-}
-
-func (h *host) pin(name string, pinned bool) error {
-	if h.settings.get().Models[name].Pinned == pinned {
-		return nil
-	}
-	// A model that a flag or a path brought must still be found after a restart.
-	saved, err := config.Load(h.settings.file)
-	if path := h.catalog.named()[name]; err == nil && path != "" && saved.Models[name].Path == "" {
-		err = h.settings.save(path, "models", name, "path")
-	}
-	if err != nil {
-		return err
-	}
-	return h.set(pinned, "models", name, "pinned")
-}

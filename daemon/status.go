@@ -1,23 +1,12 @@
 package daemon
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
-	"time"
 
 	"twofold/daemon/chat"
 	"twofold/daemon/client"
-	"twofold/lanes"
-)
-
-const (
-	keptRequests = 50
-	// noticeable is the shortest wait that is named as a reason for slowness.
-	noticeable = time.Second
 )
 
 func (h *host) status(listings []chat.Listing) client.Status {
@@ -104,63 +93,4 @@ func (h *host) describe(listing chat.Listing) client.Model {
 	m.WeightBytes, m.CacheBytes, m.TokensPerSecond = w.info.Limits.WeightBytes, w.stats.PoolBytes, w.speed
 	m.Running, m.Waiting, m.PromptTokens, m.CachedTokens = w.stats.Running, w.stats.Waiting, w.stats.PromptTokens, w.stats.CachedTokens
 	return m
-}
-
-func (h *host) activity() client.Activity {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	activity := client.Activity{Requests: append([]client.Request{}, h.requests...), Rounds: map[string][]client.Round{}}
-	for name, s := range h.slots {
-		if s.current != nil && len(s.current.worker.rounds) > 0 {
-			activity.Rounds[name] = s.current.worker.rounds
-		}
-	}
-	return activity
-}
-
-// record, called with the lock, keeps a stream that has ended for the dashboard.
-func (h *host) record(s *stream, waited time.Duration, err error) {
-	r := client.Request{
-		Model: s.version.slot.name, Started: s.started.Add(-waited),
-		PromptTokens: len(s.request.Prompt), CachedTokens: s.summary.Cached, ReplyTokens: len(s.request.Sent),
-		Drafted: s.summary.Drafted, Accepted: s.summary.Accepted, Slow: s.delays(waited),
-	}
-	r.Seconds = time.Since(r.Started).Seconds()
-	if !s.firstToken.IsZero() {
-		r.FirstTokenSeconds = s.firstToken.Sub(r.Started).Seconds()
-	}
-	if err != nil && !errors.Is(err, context.Canceled) {
-		r.Error = err.Error()
-	}
-	h.requests = append(h.requests[max(0, len(h.requests)+1-keptRequests):], r)
-}
-
-var missReasons = map[lanes.Miss]string{
-	lanes.MissDisabled: "the request turned the cache off",
-	lanes.MissEcho:     "echo needs the whole prompt",
-	lanes.MissNew:      "nothing cached starts like it",
-	lanes.MissDiverged: "it differs early from a cached one",
-	lanes.MissEvicted:  "its cached prefix was dropped for room",
-	lanes.MissDamaged:  "its cached prefix was damaged",
-}
-
-// delays says in words what held the stream up.
-func (s *stream) delays(waited time.Duration) (all []string) {
-	note := func(applies bool, format string, values ...any) {
-		if applies {
-			all = append(all, fmt.Sprintf(format, values...))
-		}
-	}
-	sum, fallback := s.summary, s.version.worker.info.Fallback
-	filling := fmt.Sprintf("read %d new prompt tokens in %.1f s", len(s.request.Prompt)-sum.Cached, sum.Filling.Seconds())
-	if reason := missReasons[sum.Miss]; reason != "" {
-		filling += ": " + reason
-	}
-	note(waited >= noticeable, "waited %.1f s for the model to load", waited.Seconds())
-	note(sum.Queued >= noticeable, "waited %.1f s behind other requests", sum.Queued.Seconds())
-	note(sum.Filling >= noticeable, "%s", filling)
-	note(sum.Pauses > 0, "paused %d× for lack of memory", sum.Pauses)
-	note(s.deaths > 0, "lost its worker %d×", s.deaths)
-	note(fallback != "", "ran on the CPU: %s", fallback)
-	return all
 }

@@ -1,9 +1,10 @@
 package chat
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
+
+	"twofold/daemon/config"
 )
 
 // Request asks for one reply: to a conversation, or to a Raw prompt.
@@ -51,7 +52,7 @@ type Raw struct {
 
 // Options are the fields that have one name in every wire format.
 type Options struct {
-	Sampling
+	config.Sampling
 	Seed           *int64                     `json:"seed"`
 	LogitBias      map[int32]float32          `json:"logit_bias"`
 	ThinkingBudget int                        `json:"thinking_budget"`
@@ -62,27 +63,6 @@ type Options struct {
 	ReturnTokenIDs bool                       `json:"return_token_ids"`
 	IgnoreEOS      bool                       `json:"ignore_eos"`
 	RSA            json.RawMessage            `json:"rsa"`
-}
-
-// Sampling holds the settings that have defaults. Nil takes the default.
-type Sampling struct {
-	Temperature       *float64 `json:"temperature"`
-	TopK              *int     `json:"top_k"`
-	TopP              *float64 `json:"top_p"`
-	MinP              *float64 `json:"min_p"`
-	PresencePenalty   *float64 `json:"presence_penalty"`
-	FrequencyPenalty  *float64 `json:"frequency_penalty"`
-	RepetitionPenalty *float64 `json:"repetition_penalty"`
-}
-
-// Or fills in what s leaves open.
-func (s Sampling) Or(defaults Sampling) Sampling {
-	return Sampling{
-		cmp.Or(s.Temperature, defaults.Temperature), cmp.Or(s.TopK, defaults.TopK),
-		cmp.Or(s.TopP, defaults.TopP), cmp.Or(s.MinP, defaults.MinP),
-		cmp.Or(s.PresencePenalty, defaults.PresencePenalty), cmp.Or(s.FrequencyPenalty, defaults.FrequencyPenalty),
-		cmp.Or(s.RepetitionPenalty, defaults.RepetitionPenalty),
-	}
 }
 
 // The roles of messages.

@@ -70,15 +70,25 @@ type Cache struct {
 	DiskLimit Bytes `toml:"disk_limit"`
 }
 
-// Sampling overrides a checkpoint's defaults, and yields to a request. Nil leaves a value alone.
+// Sampling is given by a request, or else by the configuration. What both leave nil is the checkpoint's.
 type Sampling struct {
-	Temperature       *float64 `toml:"temperature"`
-	TopK              *int     `toml:"top_k"`
-	TopP              *float64 `toml:"top_p"`
-	MinP              *float64 `toml:"min_p"`
-	PresencePenalty   *float64 `toml:"presence_penalty"`
-	FrequencyPenalty  *float64 `toml:"frequency_penalty"`
-	RepetitionPenalty *float64 `toml:"repetition_penalty"`
+	Temperature       *float64 `toml:"temperature" json:"temperature"`
+	TopK              *int     `toml:"top_k" json:"top_k"`
+	TopP              *float64 `toml:"top_p" json:"top_p"`
+	MinP              *float64 `toml:"min_p" json:"min_p"`
+	PresencePenalty   *float64 `toml:"presence_penalty" json:"presence_penalty"`
+	FrequencyPenalty  *float64 `toml:"frequency_penalty" json:"frequency_penalty"`
+	RepetitionPenalty *float64 `toml:"repetition_penalty" json:"repetition_penalty"`
+}
+
+// Or fills in what s leaves open.
+func (s Sampling) Or(defaults Sampling) Sampling {
+	return Sampling{
+		cmp.Or(s.Temperature, defaults.Temperature), cmp.Or(s.TopK, defaults.TopK),
+		cmp.Or(s.TopP, defaults.TopP), cmp.Or(s.MinP, defaults.MinP),
+		cmp.Or(s.PresencePenalty, defaults.PresencePenalty), cmp.Or(s.FrequencyPenalty, defaults.FrequencyPenalty),
+		cmp.Or(s.RepetitionPenalty, defaults.RepetitionPenalty),
+	}
 }
 
 // Model names a checkpoint or, without a Path, tunes the pulled model of its name.
@@ -111,16 +121,7 @@ func (c Config) EngineFor(model string) Engine {
 
 // SamplingFor is the sampling defaults with the named model's own laid over them.
 func (c Config) SamplingFor(model string) Sampling {
-	all, own := c.Sampling, c.Models[model].Sampling
-	return Sampling{
-		Temperature:       cmp.Or(own.Temperature, all.Temperature),
-		TopK:              cmp.Or(own.TopK, all.TopK),
-		TopP:              cmp.Or(own.TopP, all.TopP),
-		MinP:              cmp.Or(own.MinP, all.MinP),
-		PresencePenalty:   cmp.Or(own.PresencePenalty, all.PresencePenalty),
-		FrequencyPenalty:  cmp.Or(own.FrequencyPenalty, all.FrequencyPenalty),
-		RepetitionPenalty: cmp.Or(own.RepetitionPenalty, all.RepetitionPenalty),
-	}
+	return c.Models[model].Sampling.Or(c.Sampling)
 }
 
 // Settings is the scheduler's part.

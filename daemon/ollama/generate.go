@@ -8,6 +8,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"twofold/daemon/chat"
+	"twofold/daemon/config"
 	"twofold/daemon/wire"
 	"twofold/lanes/grammar"
 )
@@ -23,7 +24,7 @@ type common struct {
 	TopLogprobs int             `json:"top_logprobs"`
 	// Tuning also holds num_ctx and hardware settings, to follow which would reload the model for everyone.
 	Tuning struct {
-		chat.Sampling
+		config.Sampling
 		NumPredict    int               `json:"num_predict"`
 		Stop          wire.List[string] `json:"stop"`
 		Seed          *int64            `json:"seed"`
@@ -36,7 +37,7 @@ type common struct {
 func (b *common) request() (*chat.Request, error) {
 	t := b.Tuning
 	r := &chat.Request{Model: b.Model, MaxTokens: t.NumPredict, Stop: t.Stop, Logprobs: b.Logprobs, Top: b.TopLogprobs, Options: b.Options}
-	r.Sampling = t.Sampling.Or(chat.Sampling{RepetitionPenalty: t.RepeatPenalty}).Or(b.Sampling)
+	r.Sampling = t.Sampling.Or(config.Sampling{RepetitionPenalty: t.RepeatPenalty}).Or(b.Sampling)
 	if t.Seed != nil && *t.Seed != -1 {
 		r.Seed = t.Seed
 	}

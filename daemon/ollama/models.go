@@ -132,7 +132,8 @@ func (a *api) pull(c *fiber.Ctx) error {
 	ctx, stop := a.Watch(c)
 	pull := func(progress func(hub.Progress)) error {
 		defer stop()
-		return storeProblem(a.keeper.Pull(ctx, strings.TrimSuffix(body.Model, wire.Latest), progress), fiber.StatusBadGateway)
+		_, err := a.keeper.Pull(ctx, strings.TrimSuffix(body.Model, wire.Latest), progress)
+		return storeProblem(err, fiber.StatusBadGateway)
 	}
 	success := fiber.Map{"status": "success"}
 	if body.Stream != nil && !*body.Stream {

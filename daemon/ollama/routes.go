@@ -9,6 +9,7 @@ import (
 
 	"twofold/daemon/wire"
 	"twofold/models/hub"
+	"twofold/models/store"
 )
 
 // Prefix starts the path of every route.
@@ -22,7 +23,7 @@ type Keeper interface {
 	Unload(name string) error
 	// KeepAlive sets how long a model that is in use stays once it is idle; if negative, for ever.
 	KeepAlive(name string, span time.Duration)
-	Pull(ctx context.Context, name string, progress func(hub.Progress)) error
+	Pull(ctx context.Context, name string, progress func(hub.Progress)) (store.Entry, error)
 	Remove(name string) error
 }
 

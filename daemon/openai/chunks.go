@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"twofold/daemon/chat"
+	"twofold/daemon/config"
 	"twofold/daemon/wire"
 )
 
@@ -24,7 +25,7 @@ type common struct {
 
 func (b *common) request() (chat.Request, error) {
 	r := chat.Request{Model: b.Model, Stop: b.Stop, Options: b.Options}
-	r.Sampling = r.Sampling.Or(chat.Sampling{RepetitionPenalty: b.RepeatPenalty})
+	r.Sampling = r.Sampling.Or(config.Sampling{RepetitionPenalty: b.RepeatPenalty})
 	if b.MaxTokens != nil {
 		r.MaxTokens = *b.MaxTokens
 	}

@@ -14,15 +14,16 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"twofold/daemon/chat"
+	"twofold/daemon/config"
 )
 
 // Server is what a wire format needs of the daemon.
 type Server struct {
 	Life     context.Context // running replies end with it
 	Host     chat.Host
-	Defaults func(model string) chat.Sampling // the configuration's, which go before the checkpoint's
-	Finished func(Record)                     // called for each reply that was started
-	LoadWait time.Duration                    // how long a stream's headers wait for its model
+	Defaults func(model string) config.Sampling // the configuration's, which go before the checkpoint's
+	Finished func(Record)                       // called for each reply that was started
+	LoadWait time.Duration                      // how long a stream's headers wait for its model
 }
 
 // Record describes a reply that has ended.

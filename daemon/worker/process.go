@@ -188,3 +188,9 @@ func (p *Process) Close() {
 	p.pipe.Close()
 	<-p.exited
 }
+
+// Kill ends a worker that does not answer. Its streams end with ErrDied.
+func (p *Process) Kill() {
+	// The only failure is that it has exited already.
+	_ = p.command.Process.Kill()
+}

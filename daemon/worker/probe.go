@@ -13,9 +13,3 @@ func ProbeGPU() (lanes.Device, error) {
 	}
 	return lane.Device(), lane.Close()
 }
-
-// Kill ends a worker that does not answer. Its streams end with ErrDied.
-func (p *Process) Kill() {
-	// The only failure is that it has exited already.
-	_ = p.command.Process.Kill()
-}
