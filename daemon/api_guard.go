@@ -103,3 +103,11 @@ func hasKey(c *fiber.Ctx, keys []string) bool {
 		})
 	})
 }
+
+// refuseOtherPages adds to the app's guard: a page that may chat still may not steer.
+func refuseOtherPages(c *fiber.Ctx) error {
+	if origin := c.Get(fiber.HeaderOrigin); origin != "" && origin != "http://"+string(c.Request().Host()) {
+		return fiber.NewError(fiber.StatusForbidden, "this route is closed to web pages other than the dashboard")
+	}
+	return c.Next()
+}

@@ -1,13 +1,8 @@
 package daemon
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"path/filepath"
 	"time"
 
@@ -16,6 +11,7 @@ import (
 	"twofold/daemon/chat"
 	"twofold/daemon/client"
 	"twofold/daemon/dashboard"
+	"twofold/daemon/wire"
 	"twofold/models/hub"
 )
 
@@ -45,23 +41,6 @@ func mountControl(app *fiber.App, host *host, version string) {
 	routes.Post("/models/pull", c.pull)
 }
 
-// refuseOtherPages adds to the app's guard: a page that may chat still may not steer.
-func refuseOtherPages(c *fiber.Ctx) error {
-	if origin := c.Get(fiber.HeaderOrigin); origin != "" && origin != "http://"+string(c.Request().Host()) {
-		return fiber.NewError(fiber.StatusForbidden, "this route is closed to web pages other than the dashboard")
-	}
-	return c.Next()
-}
-
-func readBody[Body any](c *fiber.Ctx) (body Body, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(c.BodyRaw()))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&body); err != nil {
-		return body, fiber.NewError(fiber.StatusBadRequest, "the body is not the JSON that this route takes: "+err.Error())
-	}
-	return body, nil
-}
-
 // snapshot describes the daemon, with a channel that is closed when that may have changed.
 func (k control) snapshot(listings func() []chat.Listing) (client.Status, <-chan struct{}) {
 	k.host.mu.Lock()
@@ -78,27 +57,12 @@ func (k control) status(c *fiber.Ctx) error {
 	return c.JSON(status)
 }
 
-// sendEvents answers with server-sent events. The function that sends one fails once the caller has left.
-func sendEvents(c *fiber.Ctx, produce func(send func(any) error)) error {
-	c.Set(fiber.HeaderContentType, "text/event-stream")
-	c.Set(fiber.HeaderCacheControl, "no-store")
-	c.Response().ImmediateHeaderFlush = true
-	c.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
-		produce(func(event any) error {
-			data, err := json.Marshal(event)
-			fmt.Fprintf(w, "data: %s\n\n", data)
-			return errors.Join(err, w.Flush())
-		})
-	})
-	return nil
-}
-
 func (k control) events(c *fiber.Ctx) error {
 	h := k.host
-	return sendEvents(c, func(send func(any) error) {
+	return wire.StartStream(c, wire.EventStream, func(s *wire.Stream) {
 		for {
 			status, changed := k.snapshot(h.catalog.recentList)
-			if send(status) != nil || !sleep(h.life, eventGap) {
+			if s.Data(status); s.Flush() != nil || !sleep(h.life, eventGap) {
 				return
 			}
 			select {
@@ -113,7 +77,8 @@ func (k control) events(c *fiber.Ctx) error {
 }
 
 func (k control) toggle(c *fiber.Ctx) error {
-	toggles, err := readBody[client.Toggles](c)
+	var toggles client.Toggles
+	err := wire.DecodeStrictly(c, &toggles)
 	if err == nil && toggles.Drafts != nil {
 		err = k.host.set(*toggles.Drafts, "engine", "drafts")
 	}
@@ -139,8 +104,8 @@ func (k control) ownName(c *fiber.Ctx, ordered string) (string, error) {
 }
 
 func (k control) load(c *fiber.Ctx) error {
-	order, err := readBody[client.Order](c)
-	if err != nil {
+	var order client.Order
+	if err := wire.DecodeStrictly(c, &order); err != nil {
 		return err
 	}
 	// An alias for aggregation loads the model behind it, and keeps its own name.
@@ -165,8 +130,8 @@ func (k control) load(c *fiber.Ctx) error {
 }
 
 func (k control) unload(c *fiber.Ctx) error {
-	order, err := readBody[client.Order](c)
-	if err != nil {
+	var order client.Order
+	if err := wire.DecodeStrictly(c, &order); err != nil {
 		return err
 	}
 	name, err := k.ownName(c, order.Model)
@@ -183,23 +148,22 @@ func (k control) unload(c *fiber.Ctx) error {
 }
 
 func (k control) pull(c *fiber.Ctx) error {
-	order, err := readBody[client.Order](c)
-	if err != nil {
+	var order client.Order
+	if err := wire.DecodeStrictly(c, &order); err != nil {
 		return err
 	}
-	return sendEvents(c, func(send func(any) error) {
+	return wire.StartStream(c, wire.EventStream, func(s *wire.Stream) {
 		ctx, cancel := context.WithCancel(k.host.life)
 		defer cancel()
 		entry, err := k.host.Pull(ctx, order.Model, func(p hub.Progress) {
-			if send(client.PullEvent{File: p.File, Digest: p.Digest, Completed: p.Completed, Total: p.Total}) != nil {
+			if s.Data(client.PullEvent{File: p.File, Digest: p.Digest, Completed: p.Completed, Total: p.Total}); s.Flush() != nil {
 				cancel()
 			}
 		})
-		last := client.PullEvent{Pulled: entry.Name}
 		if err != nil {
-			last = client.PullEvent{Error: &client.Error{Message: err.Error()}}
+			s.Data(client.PullEvent{Error: &client.Error{Message: err.Error()}})
+		} else {
+			s.Data(client.PullEvent{Pulled: entry.Name})
 		}
-		// If this fails, nobody is left to tell.
-		_ = send(last)
 	})
 }

@@ -66,7 +66,7 @@ func contentBlock(p *chat.Part, text, signature string) fiber.Map {
 }
 
 func (f *format) message(a *wire.Answer, m fiber.Map, content []fiber.Map, usage fiber.Map) fiber.Map {
-	m["id"], m["type"], m["role"], m["model"], m["content"], m["usage"] = f.id, "message", chat.Assistant, a.ID, content, usage
+	m["id"], m["type"], m["role"], m["model"], m["content"], m["usage"] = f.id, "message", chat.Assistant, a.Name(), content, usage
 	return m
 }
 

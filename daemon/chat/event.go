@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"iter"
 	"strings"
 
 	"twofold/lanes"
@@ -168,16 +167,4 @@ func (r *Reply) Calls() (calls []Call) {
 // Message is the reply as a turn of its conversation.
 func (r *Reply) Message() Message {
 	return Message{Role: Assistant, Content: r.Text(Content), Reasoning: r.Text(Reasoning), Calls: r.Calls()}
-}
-
-// Collect reads a reply to its end.
-func Collect(events iter.Seq2[Event, error]) (Reply, error) {
-	var r Reply
-	for e, err := range events {
-		if err != nil {
-			return r, err
-		}
-		r.Add(e)
-	}
-	return r, nil
 }

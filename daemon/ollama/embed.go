@@ -1,7 +1,6 @@
 package ollama
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
@@ -45,7 +44,7 @@ func (a *api) vectors(c *fiber.Ctx) (e embedded, err error) {
 	}
 	defer use.Close()
 	a.keep(use.Model, body.KeepAlive)
-	e.Model, e.LoadDuration = cmp.Or(body.Model, use.Model.Name), use.Loaded()
+	e.Model, e.LoadDuration = use.Name(), use.LoadTime()
 	e.Embeddings, e.PromptEvalCount, err = use.Model.Embed(use, body.Input, chat.EmbedOptions{Dimensions: body.Dimensions, Truncate: body.Truncate})
 	e.TotalDuration = time.Since(use.Began)
 	return e, err

@@ -1,7 +1,6 @@
 package ollama
 
 import (
-	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -175,7 +174,7 @@ func (a *api) loadOrUnload(c *fiber.Ctx, b *common, f *format) error {
 		}
 		defer use.Close()
 		a.keep(use.Model, b.KeepAlive)
-		l.Model = cmp.Or(l.Model, use.Model.Name)
+		l.Model = use.Name()
 		return c.JSON(l)
 	}
 	m, err := a.Find(b.Model)

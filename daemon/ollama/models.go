@@ -95,6 +95,7 @@ func (a *api) show(c *fiber.Ctx) error {
 		if err != nil {
 			return wire.LoadFailure(err)
 		}
+		defer text.Close()
 		if text.Template != nil {
 			capabilities = append(capabilities, "tools")
 		}

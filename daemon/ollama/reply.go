@@ -56,12 +56,12 @@ func (f *format) call(p *chat.Part) (call toolCall) {
 }
 
 func (f *format) last(a *wire.Answer, m message) line {
-	r, l := &a.Replies[0], f.line(a.ID, m)
+	r, l := &a.Replies[0], f.line(a.Name(), m)
 	if l.Done, l.DoneReason = true, "stop"; r.Finish == chat.Length {
 		l.DoneReason = "length"
 	}
 	// Clients divide by the durations.
-	l.totals = &totals{time.Since(a.Began), a.Loaded(), r.PromptTokens, max(r.Filling, 1), r.ReplyTokens, max(r.Decoding, 1), a.Extras(0)}
+	l.totals = &totals{time.Since(a.Began), a.LoadTime(), r.PromptTokens, max(r.Filling, 1), r.ReplyTokens, max(r.Decoding, 1), a.Extras(0)}
 	return l
 }
 
@@ -93,12 +93,12 @@ func (f *format) Event(s *wire.Stream, a *wire.Answer, _ int, e chat.Event) {
 	default:
 		return
 	}
-	l := f.line(a.ID, m)
+	l := f.line(a.Name(), m)
 	l.Logprobs = a.Scores(e.Tokens)
 	s.Line(l)
 }
 
-func (f *format) Idle(s *wire.Stream, a *wire.Answer)  { s.Line(f.line(a.ID, message{})) }
+func (f *format) Idle(s *wire.Stream, a *wire.Answer)  { s.Line(f.line(a.Name(), message{})) }
 func (f *format) Close(s *wire.Stream, a *wire.Answer) { s.Line(f.last(a, message{})) }
 
 func (f *format) Fail(s *wire.Stream, _ *wire.Answer, p *wire.Problem) { s.Line(Envelope(p)) }

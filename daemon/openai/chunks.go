@@ -130,15 +130,15 @@ func (f *chunks) body(a *wire.Answer, choices []choice) envelope {
 	for i, c := range choices {
 		choices[i] = f.finished(a, c)
 	}
-	return envelope{f.id, f.whole, f.created, a.ID, choices, f.usage(a), a.Extras(0)}
+	return envelope{f.id, f.whole, f.created, a.Name(), choices, f.usage(a), a.Extras(0)}
 }
 
 func (f *chunks) send(s *wire.Stream, a *wire.Answer, c choice) {
-	s.Data(envelope{f.id, f.piece, f.created, a.ID, []choice{c}, nil, nil})
+	s.Data(envelope{f.id, f.piece, f.created, a.Name(), []choice{c}, nil, nil})
 }
 
 func (f *chunks) sendFinish(s *wire.Stream, a *wire.Answer, c choice) {
-	last := envelope{f.id, f.piece, f.created, a.ID, []choice{f.finished(a, c)}, nil, nil}
+	last := envelope{f.id, f.piece, f.created, a.Name(), []choice{f.finished(a, c)}, nil, nil}
 	if !f.includeUsage {
 		last.Twofold = a.Extras(c.Index)
 	}
@@ -149,7 +149,7 @@ func (f *chunks) Idle(s *wire.Stream, _ *wire.Answer) { s.Raw(": keep-alive\n\n"
 
 func (f *chunks) Close(s *wire.Stream, a *wire.Answer) {
 	if f.includeUsage {
-		s.Data(envelope{f.id, f.piece, f.created, a.ID, []choice{}, f.usage(a), a.Extras(0)})
+		s.Data(envelope{f.id, f.piece, f.created, a.Name(), []choice{}, f.usage(a), a.Extras(0)})
 	}
 	s.Raw("data: [DONE]\n\n")
 }

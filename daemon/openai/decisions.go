@@ -2,7 +2,6 @@ package openai
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"math"
 	"slices"
@@ -155,14 +154,9 @@ func (b *decisionsBody) prompts() (all []chat.Question, err error) {
 
 // decisions refuses unknown fields, since a misspelt one would silently change the odds.
 func (a *api) decisions(c *fiber.Ctx) error {
-	raw, err := wire.Body(c)
-	if err != nil {
+	body := decisionsBody{Temperature: 1, Version: promptFormat}
+	if err := wire.DecodeStrictly(c, &body); err != nil {
 		return err
-	}
-	body, decoder := decisionsBody{Temperature: 1, Version: promptFormat}, json.NewDecoder(bytes.NewReader(raw))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&body); err != nil {
-		return wire.Explain(err, raw)
 	}
 	questions, err := body.prompts()
 	if err != nil {
@@ -189,6 +183,6 @@ func (a *api) decisions(c *fiber.Ctx) error {
 	}
 	spent.TotalTokens = spent.PromptTokens
 	return c.JSON(fiber.Map{
-		"object": "decisions", "model": cmp.Or(body.Model, use.Model.Name), "prompt_format_version": promptFormat, "answers": answers, "usage": spent,
+		"object": "decisions", "model": use.Name(), "prompt_format_version": promptFormat, "answers": answers, "usage": spent,
 	})
 }

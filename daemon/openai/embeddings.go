@@ -1,7 +1,6 @@
 package openai
 
 import (
-	"cmp"
 	"encoding/binary"
 
 	"github.com/gofiber/fiber/v2"
@@ -42,7 +41,7 @@ func (a *api) embeddings(c *fiber.Ctx) error {
 		}
 	}
 	return c.JSON(fiber.Map{
-		"object": "list", "model": cmp.Or(body.Model, use.Model.Name), "data": data,
+		"object": "list", "model": use.Name(), "data": data,
 		"usage": fiber.Map{"prompt_tokens": tokens, "total_tokens": tokens},
 	})
 }

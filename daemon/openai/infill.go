@@ -43,7 +43,7 @@ type infillFormat struct{ chunks }
 func (*infillFormat) last(a *wire.Answer, content string) fiber.Map {
 	r := &a.Replies[0]
 	return fiber.Map{
-		"content": content, "stop": true, "model": a.ID, "stopping_word": r.StopString, "twofold": a.Extras(0),
+		"content": content, "stop": true, "model": a.Name(), "stopping_word": r.StopString, "twofold": a.Extras(0),
 		"stop_type":        map[chat.Finish]string{chat.EndOfTurn: "eos", chat.Length: "limit", chat.StopString: "word"}[r.Finish],
 		"tokens_evaluated": r.PromptTokens, "tokens_cached": r.Cached, "tokens_predicted": r.ReplyTokens,
 	}

@@ -97,7 +97,7 @@ func customInput(arguments string) string {
 
 func (f *responsesFormat) Whole(a *wire.Answer) any {
 	r := &a.Replies[0]
-	f.Model, f.Status, f.Twofold = a.ID, completed, a.Extras(0)
+	f.Model, f.Status, f.Twofold = a.Name(), completed, a.Extras(0)
 	if r.Finish == chat.Length {
 		f.Status, f.IncompleteDetails = incomplete, fiber.Map{"reason": "max_output_tokens"}
 	}
@@ -139,7 +139,7 @@ func (f *responsesFormat) begin(s *wire.Stream) {
 }
 
 func (f *responsesFormat) Open(s *wire.Stream, a *wire.Answer) {
-	f.Model = a.ID
+	f.Model = a.Name()
 	f.begin(s)
 	f.Idle(s, a)
 }

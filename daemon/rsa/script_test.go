@@ -102,7 +102,14 @@ func ask(ctx context.Context, host chat.Host, name string, r *chat.Request) (cha
 	if err != nil {
 		return chat.Reply{}, err
 	}
-	return chat.Collect(job.Run(ctx))
+	var reply chat.Reply
+	for event, err := range job.Run(ctx) {
+		if err != nil {
+			return reply, err
+		}
+		reply.Add(event)
+	}
+	return reply, nil
 }
 
 func (s *scripted) ask(t *testing.T, rsa string) (chat.Reply, *report.Report) {

@@ -39,7 +39,6 @@ const (
 // Answer is the work for one HTTP request: a reply to each of its chat requests.
 type Answer struct {
 	*Use
-	ID       string // the model's name as the client gave it
 	Requests []*chat.Request
 	Jobs     []*chat.Job
 	Replies  []chat.Reply
@@ -60,16 +59,16 @@ type item struct {
 // Start checks requests to one model and starts them. All that can be refused
 // is refused here, while the response still has a status to give.
 func (s *Server) Start(c *fiber.Ctx, stream bool, requests ...*chat.Request) (*Answer, error) {
-	acquire := s.acquire
+	acquire := s.Acquire
 	if stream && !chat.Given(requests[0].RSA) { // a stand-in could not check its settings
 		acquire = s.acquireSoon
 	}
-	use, err := s.watching(c, requests[0].Model, acquire)
+	use, err := acquire(c, requests[0].Model)
 	if err != nil {
 		return nil, err
 	}
 	a := &Answer{
-		Use: use, ID: cmp.Or(requests[0].Model, use.Model.Name), Requests: requests,
+		Use: use, Requests: requests,
 		Replies: make([]chat.Reply, len(requests)),
 		server:  s, events: make(chan item, 256), running: len(requests),
 		record: Record{Model: use.Model.Name, Route: c.Path(), Client: c.Get(fiber.HeaderUserAgent), Request: requests[0]},

@@ -20,11 +20,11 @@ import (
 // Limits on a request's body.
 const (
 	MaxBody    = 64 << 20
-	MaxNesting = 256
+	maxNesting = 256
 )
 
-// Body gives the request's JSON, whatever its content type says: curl -d labels JSON as a form.
-func Body(c *fiber.Ctx) ([]byte, error) {
+// bodyOf gives the request's JSON, whatever its content type says: curl -d labels JSON as a form.
+func bodyOf(c *fiber.Ctx) ([]byte, error) {
 	if coding := c.Get(fiber.HeaderContentEncoding); coding != "" && coding != "identity" {
 		return nil, fiber.NewError(fiber.StatusUnsupportedMediaType, "Content-Encoding "+coding+" is not supported; send the body as it is")
 	}
@@ -35,14 +35,14 @@ func Body(c *fiber.Ctx) ([]byte, error) {
 	case len(bytes.TrimSpace(body)) == 0:
 		return nil, chat.Invalid("", "the request body is empty; it must be a JSON object")
 	case tooDeep(body):
-		return nil, chat.Invalid("", "the request body is nested more than %d levels deep", MaxNesting)
+		return nil, chat.Invalid("", "the request body is nested more than %d levels deep", maxNesting)
 	}
 	return body, nil
 }
 
 // Decode reads the request's body. Unknown fields are let through, since clients add some in every release.
 func Decode(c *fiber.Ctx, into any) error {
-	body, err := Body(c)
+	body, err := bodyOf(c)
 	if err != nil {
 		return err
 	}
@@ -54,6 +54,17 @@ func Decode(c *fiber.Ctx, into any) error {
 		}
 		body = mended
 	}
+}
+
+// DecodeStrictly is for the routes that are Twofold's own, on which an unknown field is a mistake.
+func DecodeStrictly(c *fiber.Ctx, into any) error {
+	body, err := bodyOf(c)
+	if err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	return Explain(decoder.Decode(into), body)
 }
 
 // asIntegers rewrites the 128.0 of clients that know only floats, in the one
@@ -111,7 +122,7 @@ func jsonKind(t reflect.Type) string {
 
 func tooDeep(body []byte) bool {
 	depth, inString := 0, false
-	for i := 0; i < len(body) && depth <= MaxNesting; i++ {
+	for i := 0; i < len(body) && depth <= maxNesting; i++ {
 		switch c := body[i]; {
 		case c == '\\':
 			i++
@@ -124,86 +135,7 @@ func tooDeep(body []byte) bool {
 			depth--
 		}
 	}
-	return depth > MaxNesting
-}
-
-// List is a field that is written as one value or as an array of them.
-type List[T any] []T
-
-// UnmarshalJSON takes both forms.
-func (l *List[T]) UnmarshalJSON(data []byte) error {
-	if data[0] == '[' || data[0] == 'n' {
-		return json.Unmarshal(data, (*[]T)(l))
-	}
-	*l = make([]T, 1)
-	return json.Unmarshal(data, &(*l)[0])
-}
-
-// Prompts is a field that is written as a text, as token ids, or as an array of either.
-type Prompts []chat.Raw
-
-// UnmarshalJSON takes all four forms.
-func (p *Prompts) UnmarshalJSON(data []byte) error {
-	var items List[json.RawMessage]
-	if err := json.Unmarshal(data, &items); err != nil {
-		return err
-	}
-	if len(items) > 0 && items[0][0] != '"' && items[0][0] != '[' {
-		items = List[json.RawMessage]{data}
-	}
-	*p = make(Prompts, len(items))
-	for i, item := range items {
-		into := any(&(*p)[i].Tokens)
-		if item[0] == '"' {
-			into = &(*p)[i].Text
-		} else if bytes.Contains(item, []byte("null")) { // which would be read as token 0
-			return chat.Invalid("", "a prompt must be a text or an array of token ids, and cannot hold null")
-		}
-		if err := json.Unmarshal(item, into); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Text is a field that is written as a string or as an array of typed parts.
-type Text string
-
-// UnmarshalJSON joins the parts' texts by line breaks, and refuses other media.
-func (t *Text) UnmarshalJSON(data []byte) error {
-	if data[0] != '[' {
-		return json.Unmarshal(data, (*string)(t))
-	}
-	var parts []struct {
-		Type    string  `json:"type"`
-		Text    *string `json:"text"`
-		Refusal *string `json:"refusal"`
-	}
-	if err := json.Unmarshal(data, &parts); err != nil {
-		return err
-	}
-	var texts []string
-	for _, part := range parts {
-		if text := cmp.Or(part.Text, part.Refusal); text != nil {
-			texts = append(texts, *text)
-		} else if err := RefuseMedia(part.Type); err != nil {
-			return err
-		} else if part.Type == "" || strings.HasSuffix(part.Type, "text") {
-			return chat.Invalid("content", `a text part of a message has no "text"`)
-		}
-	}
-	*t = Text(strings.Join(texts, "\n"))
-	return nil
-}
-
-// RefuseMedia refuses the type of a part that holds something other than text.
-func RefuseMedia(partType string) error {
-	for _, medium := range []string{"image", "audio", "video", "file"} {
-		if strings.Contains(partType, medium) {
-			return chat.NotText("content", medium)
-		}
-	}
-	return nil
+	return depth > maxNesting
 }
 
 // Marshal leaves <, > and & as they are.

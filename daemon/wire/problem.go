@@ -20,11 +20,8 @@ type Problem struct {
 
 func (p *Problem) Error() string { return p.Message }
 
-// The codes on which clients act.
-const (
-	CodeOverflow = "context_length_exceeded"
-	CodeBusy     = "server_is_overloaded"
-)
+// CodeOverflow makes clients shorten a conversation.
+const CodeOverflow = "context_length_exceeded"
 
 // statusGone is nginx's status for a client that did not wait.
 const statusGone = 499
@@ -53,7 +50,7 @@ func Classify(err error) *Problem {
 	case errors.Is(err, grammar.ErrTooAmbiguous):
 		p.Status, p.Code, p.Field = fiber.StatusBadRequest, "invalid_request", "response_format"
 	case errors.Is(err, lanes.ErrQueueFull):
-		p.Status, p.Code = fiber.StatusServiceUnavailable, CodeBusy
+		p.Status, p.Code = fiber.StatusServiceUnavailable, "server_is_overloaded"
 	case errors.Is(err, chat.ErrUnavailable), errors.Is(err, lanes.ErrClosed):
 		p.Status, p.Code = fiber.StatusServiceUnavailable, "unavailable"
 	case errors.Is(err, context.Canceled):

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 	"syscall"
@@ -35,18 +36,6 @@ type Record struct {
 	Err                  error
 }
 
-// Use is one HTTP request's hold on a model.
-type Use struct {
-	// Context ends when the client goes away, or the daemon does.
-	context.Context
-	Model *chat.Model
-	Began time.Time
-	// Loaded gives how long the model took to get, once a reply has been made.
-	Loaded func() time.Duration
-	// Close must be called once.
-	Close func()
-}
-
 // ErrGone cancels the work of a client that has closed its connection.
 var ErrGone = errors.New("the client went away")
 
@@ -55,47 +44,6 @@ func (s *Server) Watch(c *fiber.Ctx) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(s.Life)
 	go cancelOnHangUp(ctx, c.Context().Conn(), cancel)
 	return ctx, func() { cancel(context.Canceled) }
-}
-
-// Acquire loads the named model if need be.
-func (s *Server) Acquire(c *fiber.Ctx, name string) (*Use, error) {
-	return s.watching(c, name, s.acquire)
-}
-
-// watching gives a use the life of the client's connection.
-func (s *Server) watching(c *fiber.Ctx, name string, acquire func(context.Context, string) (*Use, error)) (*Use, error) {
-	ctx, cancel := s.Watch(c)
-	use, err := acquire(ctx, name)
-	if err != nil {
-		cancel()
-		return nil, err
-	}
-	watched := *use
-	watched.Close = func() { cancel(); use.Close() }
-	return &watched, nil
-}
-
-func (s *Server) acquire(ctx context.Context, name string) (*Use, error) {
-	began := time.Now()
-	model, release, err := s.Host.Acquire(ctx, name)
-	if bare, tagged := strings.CutSuffix(name, Latest); tagged && errors.Is(err, chat.ErrUnknownModel) {
-		model, release, err = s.Host.Acquire(ctx, bare)
-	}
-	if err != nil {
-		return nil, LoadFailure(err)
-	}
-	took := time.Since(began)
-	return &Use{ctx, model, began, func() time.Duration { return took }, release}, nil
-}
-
-// AcquireLocal is Acquire for the routes that need a model's tokenizer or its rows.
-func (s *Server) AcquireLocal(c *fiber.Ctx, name string) (*Use, error) {
-	use, err := s.Acquire(c, name)
-	if err == nil && use.Model.Text == nil {
-		use.Close()
-		return nil, chat.Invalid("model", "%s is served by another server, and can only chat", name)
-	}
-	return use, err
 }
 
 // Latest is the tag that Ollama's clients add to a name without one.
@@ -110,7 +58,7 @@ func (s *Server) Find(name string) (chat.Listing, error) {
 			}
 		}
 	}
-	return chat.Listing{}, &Problem{Status: fiber.StatusNotFound, Code: "model_not_found", Field: "model", Message: `unknown model "` + name + `"`}
+	return chat.Listing{}, fmt.Errorf("%w %q", chat.ErrUnknownModel, name)
 }
 
 // NewID returns an id that no other reply has.
