@@ -1,11 +1,8 @@
 package bench
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"twofold/daemon/remote"
 	"twofold/lanes"
 )
 
@@ -51,27 +49,21 @@ func (s Server) Generate(ctx context.Context, r lanes.Request) iter.Seq2[lanes.E
 			return
 		}
 		defer body.Close()
-		lines := bufio.NewScanner(body)
-		for lines.Scan() {
-			var chunk struct {
-				Choices []struct{ Text string }
-				Error   *struct{ Message string }
-			}
-			// Comments, blank lines and [DONE] are no JSON, and no tokens.
-			if json.Unmarshal(bytes.TrimPrefix(lines.Bytes(), []byte("data:")), &chunk) != nil {
-				continue
-			}
-			if chunk.Error != nil {
-				yield(lanes.Event{}, fmt.Errorf("the server failed: %s", chunk.Error.Message))
-				return
-			}
-			if len(chunk.Choices) > 0 && chunk.Choices[0].Text != "" && !yield(lanes.Event{Tokens: make([]lanes.Token, 1)}, nil) {
-				return
-			}
+		type chunk struct {
+			Choices []struct{ Text string }
+			Error   *struct{ Message string }
 		}
-		if err := lines.Err(); err != nil {
-			yield(lanes.Event{}, err)
-			return
+		for c, err := range remote.Events[chunk](body) {
+			if c.Error != nil {
+				err = fmt.Errorf("the server failed: %s", c.Error.Message)
+			}
+			if err != nil && err != io.EOF {
+				yield(lanes.Event{}, err)
+				return
+			}
+			if len(c.Choices) > 0 && c.Choices[0].Text != "" && !yield(lanes.Event{Tokens: make([]lanes.Token, 1)}, nil) {
+				return
+			}
 		}
 		yield(lanes.Event{Summary: &lanes.Summary{}}, nil)
 	}
@@ -85,27 +77,13 @@ func (s Server) post(ctx context.Context, r lanes.Request) (io.ReadCloser, error
 	if r.Sampling.TopK > 0 {
 		fields["top_k"] = r.Sampling.TopK
 	}
-	body, err := json.Marshal(fields)
-	if err != nil {
-		return nil, err
-	}
 	base := strings.TrimSuffix(strings.TrimSuffix(s.URL, "/"), "/v1")
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, base+"/v1/completions", bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	if s.Key != "" {
-		request.Header.Set("Authorization", "Bearer "+s.Key)
-	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := remote.Send(ctx, http.DefaultClient, base+"/v1/completions", s.Key, fields)
 	if err != nil {
 		return nil, err
 	}
 	if response.StatusCode != http.StatusOK {
-		defer response.Body.Close()
-		text, _ := io.ReadAll(io.LimitReader(response.Body, 1000))
-		return nil, fmt.Errorf("the server answered %s: %s", response.Status, bytes.TrimSpace(text))
+		return nil, errors.New("the server answered " + remote.Refusal(response))
 	}
 	return response.Body, nil
 }

@@ -3,8 +3,6 @@
 package client
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -20,6 +18,7 @@ import (
 	"strings"
 
 	"twofold/daemon/config"
+	"twofold/daemon/remote"
 )
 
 // Control is the prefix of the daemon's own routes.
@@ -142,22 +141,7 @@ func (c *Client) Pull(ctx context.Context, model string, progress func(PullEvent
 
 // open sends a GET or, with a body, a POST, and turns a refusal into an *Error.
 func (c *Client) open(ctx context.Context, path string, body any) (io.ReadCloser, error) {
-	method, content := http.MethodGet, new(bytes.Buffer)
-	if body != nil {
-		method = http.MethodPost
-		if err := json.NewEncoder(content).Encode(body); err != nil {
-			return nil, err
-		}
-	}
-	request, err := http.NewRequestWithContext(ctx, method, c.URL+path, content)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	if c.Key != "" {
-		request.Header.Set("Authorization", "Bearer "+c.Key)
-	}
-	response, err := direct.Do(request)
+	response, err := remote.Send(ctx, direct, c.URL+path, c.Key, body)
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" && ctx.Err() == nil {
 		return nil, errors.Join(c.fault, fmt.Errorf("%w at %s (%v); start one with \"tfctl serve\" or \"tfctl service install\"", ErrNoDaemon, c.URL, failure.Err))
 	} else if err != nil {
@@ -169,7 +153,7 @@ func (c *Client) open(ctx context.Context, path string, body any) (io.ReadCloser
 	defer response.Body.Close()
 	var refusal struct{ Error Error }
 	if json.NewDecoder(response.Body).Decode(&refusal) != nil || refusal.Error.Message == "" {
-		refusal.Error.Message = fmt.Sprintf("%s answered %s", request.URL, response.Status)
+		refusal.Error.Message = fmt.Sprintf("%s answered %s", c.URL+path, response.Status)
 	}
 	refusal.Error.Status = response.StatusCode
 	if response.StatusCode == http.StatusUnauthorized {
@@ -200,21 +184,11 @@ func events[Event any](ctx context.Context, c *Client, path string, body any) it
 			return
 		}
 		defer content.Close()
-		for lines := bufio.NewReader(content); ; {
-			line, err := lines.ReadBytes('\n')
+		for event, err := range remote.Events[Event](content) {
 			if err != nil {
-				yield(none, cmp.Or(context.Cause(ctx), fmt.Errorf("the daemon closed the connection: %w", err)))
-				return
+				err = cmp.Or(context.Cause(ctx), fmt.Errorf("the daemon's stream broke off: %w", err))
 			}
-			data, isData := bytes.CutPrefix(bytes.TrimSpace(line), []byte("data: "))
-			if !isData {
-				continue
-			}
-			if string(data) == "[DONE]" {
-				return
-			}
-			var event Event
-			if err := json.Unmarshal(data, &event); !yield(event, err) || err != nil {
+			if !yield(event, err) {
 				return
 			}
 		}

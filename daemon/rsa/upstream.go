@@ -1,7 +1,6 @@
 package rsa
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -16,6 +15,7 @@ import (
 
 	"twofold/daemon/chat"
 	"twofold/daemon/config"
+	"twofold/daemon/remote"
 	"twofold/models"
 	"twofold/models/tokenizer"
 )
@@ -25,7 +25,6 @@ const (
 	assumedContext     = 32768 // of a server that does not say
 	charactersPerToken = 4
 	askTimeout         = 30 * time.Second // for all but generating
-	maxAnswerBytes     = 64 << 20
 	// maxUpstreamReplies also ends the loop of an alias whose upstream leads back to it.
 	maxUpstreamReplies = 256
 )
@@ -86,31 +85,14 @@ func (all *upstreams) open(ctx context.Context, alias config.RSAAlias) (*upstrea
 
 // send makes a GET or, with a body, a POST. What no retry can mend, such as a wrong key, is final.
 func (u *upstream) send(ctx context.Context, url string, body any) (io.ReadCloser, error) {
-	method, content := http.MethodGet, new(bytes.Buffer)
-	if body != nil {
-		method = http.MethodPost
-		if err := json.NewEncoder(content).Encode(body); err != nil {
-			return nil, err
-		}
-	}
-	request, err := http.NewRequestWithContext(ctx, method, url, content)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	if u.key != "" {
-		request.Header.Set("Authorization", "Bearer "+u.key)
-	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := remote.Send(ctx, http.DefaultClient, url, u.key, body)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("%w: the upstream does not answer: %v", chat.ErrUnavailable, err))
 	}
 	if response.StatusCode == http.StatusOK {
 		return response.Body, nil
 	}
-	defer response.Body.Close()
-	reason, _ := io.ReadAll(io.LimitReader(response.Body, 2000)) // the status alone will do
-	message := fmt.Sprintf("the upstream answered %s: %s", response.Status, bytes.TrimSpace(reason))
+	message := "the upstream answered " + remote.Refusal(response)
 	if code := response.StatusCode; code/100 == 4 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests {
 		return nil, chat.Invalid("", "%s", message)
 	}
@@ -125,7 +107,7 @@ func (u *upstream) ask(ctx context.Context, url string, body, reply any) error {
 		return err
 	}
 	defer content.Close()
-	if err := json.NewDecoder(io.LimitReader(content, maxAnswerBytes)).Decode(reply); err != nil {
+	if err := json.NewDecoder(io.LimitReader(content, remote.MaxAnswerBytes)).Decode(reply); err != nil {
 		return fmt.Errorf("%w: the upstream's answer cannot be read: %v", chat.ErrUnavailable, err)
 	}
 	return nil

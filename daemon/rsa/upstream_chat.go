@@ -1,8 +1,6 @@
 package rsa
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -13,6 +11,7 @@ import (
 	"reflect"
 
 	"twofold/daemon/chat"
+	"twofold/daemon/remote"
 )
 
 type fields map[string]any
@@ -161,25 +160,19 @@ func (r *relay) endCall() {
 
 func (r *relay) read(stream io.Reader) error {
 	r.emit(chat.Event{Kind: chat.Started})
-	lines := bufio.NewScanner(stream)
-	lines.Buffer(nil, maxAnswerBytes)
-	var c chunk
-	for !r.left && !chat.Given(c.Error) && lines.Scan() {
-		data, isData := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
-		if c = (chunk{}); isData && string(bytes.TrimSpace(data)) == "[DONE]" {
-			break
-		} else if isData && json.Unmarshal(data, &c) != nil {
-			return fmt.Errorf("%w: the upstream sent something other than a chat completion", chat.ErrUnavailable)
+	for c, err := range remote.Events[chunk](stream) {
+		switch {
+		case chat.Given(c.Error):
+			return fmt.Errorf("%w: the upstream failed: %s", chat.ErrUnavailable, c.Error)
+		case err != nil && !r.finished:
+			return fmt.Errorf("%w: the upstream's reply broke off: %v", chat.ErrUnavailable, err)
 		}
-		r.add(&c)
+		if r.add(&c); r.left {
+			return nil
+		}
 	}
-	switch {
-	case r.left:
-		return nil
-	case chat.Given(c.Error):
-		return fmt.Errorf("%w: the upstream failed: %s", chat.ErrUnavailable, c.Error)
-	case !r.finished:
-		return fmt.Errorf("%w: the upstream's reply broke off", chat.ErrUnavailable)
+	if !r.finished {
+		return fmt.Errorf("%w: the upstream's reply broke off before its end", chat.ErrUnavailable)
 	}
 	if r.result.Finish != chat.Length {
 		r.endCall()
