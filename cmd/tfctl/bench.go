@@ -17,13 +17,11 @@ import (
 	"twofold/lanes"
 )
 
-func init() { commands = append(commands, benchCommand) }
-
 func benchCommand() *cobra.Command {
 	spec := worker.Spec{Settings: lanes.DefaultSettings(0)}
 	var plan bench.Plan
 	var server bench.Server
-	var asJSON bool
+	var asJSON, mtp bool
 	var tasks string
 	command := &cobra.Command{
 		Use:     "bench",
@@ -31,6 +29,10 @@ func benchCommand() *cobra.Command {
 		Example: "  tfctl bench --shape 0.8b\n  tfctl bench --model ./model.gguf --workloads decode,prompt --json\n  tfctl bench --url http://127.0.0.1:8080 --workloads streams8",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if spec.Path == "" && spec.Shape == "" && server.URL == "" {
+				return fmt.Errorf("say what to measure, with --model, --shape or --url. For example:\n%s", command.Example)
+			}
+			spec.NoPredictor = !mtp
 			if server.Model = spec.Path; server.URL == "" && spec.Path != "" {
 				var err error
 				if spec.Path, err = pathOfModel(spec.Path); err != nil {
@@ -66,7 +68,7 @@ func benchCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&spec.Path, "model", "", "a model's name or path; with --url, the name to ask for")
+	flags.StringVarP(&spec.Path, "model", "m", "", "a model's name or path; with --url, the name to ask for")
 	flags.StringVar(&server.URL, "url", "", "measure an OpenAI-compatible server instead; its key is read from OPENAI_API_KEY")
 	flags.BoolVar(&plan.Steps, "steps", false, "also time each kind of step, on a GPU")
 	flags.StringVar(&spec.Shape, "shape", "", "random weights at a published shape: 0.8b, 2b, 9b, 27b or 35b-a3b")
@@ -74,7 +76,7 @@ func benchCommand() *cobra.Command {
 	flags.StringVar(&spec.Lane, "lane", "auto", "auto, cpu, cuda or metal")
 	flags.IntVar(&spec.Threads, "threads", 0, "threads of the CPU lane (default all cores)")
 	flags.BoolVar(&spec.PortableKernels, "portable-kernels", false, "use only what every supported GPU has")
-	flags.BoolVar(&spec.NoPredictor, "no-mtp", false, "leave the checkpoint's MTP head unloaded")
+	flags.BoolVar(&mtp, "mtp", true, "load the checkpoint's MTP head, or with =false leave it out")
 	flags.StringSliceVar(&plan.Workloads, "workloads", []string{"decode", "prompt", "streams8"}, "any of "+bench.Names()+"; or any of the scenarios "+bench.ScenarioNames())
 	flags.IntVar(&plan.Repeats, "repeats", 3, "runs of each workload, of which the median counts")
 	flags.StringVar(&tasks, "tasks", "", "a TOML file of texts for the drafts scenario, in place of its own")
@@ -82,8 +84,8 @@ func benchCommand() *cobra.Command {
 	flags.Float32Var(&plan.Sampling.Temperature, "temperature", 0, "sampling temperature")
 	flags.IntVar(&plan.Sampling.TopK, "top-k", 0, "sample from the K likeliest tokens")
 	flags.Float32Var(&plan.Sampling.TopP, "top-p", 0, "sample from the tokens that hold this share")
-	flags.BoolVar(&asJSON, "json", false, "print one JSON object")
-	command.MarkFlagsOneRequired("model", "shape", "url")
+	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	command.RegisterFlagCompletionFunc("model", completeModels)
 	command.MarkFlagsMutuallyExclusive("url", "shape")
 	command.MarkFlagsMutuallyExclusive("url", "steps")
 	command.MarkFlagsMutuallyExclusive("model", "shape")

@@ -10,20 +10,15 @@ import (
 	"twofold/lanes/cache"
 )
 
-func init() { commands = append(commands, cacheCommand) }
-
 func cacheCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "cache",
-		Short: "Manage the prompts that are kept on disk",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	const example = "  tfctl cache clear"
+	command := &cobra.Command{Use: "cache", Short: "Manage the prompts that are kept on disk", Example: example}
 	command.AddCommand(&cobra.Command{
-		Use:   "clear",
-		Short: "Remove every cached prompt from the disk",
-		Long:  "Remove every cached prompt from the disk. It is safe while the daemon runs; a loaded model keeps those in its memory.",
-		Args:  cobra.NoArgs,
+		Use:     "clear",
+		Short:   "Remove every cached prompt from the disk",
+		Long:    "Remove every cached prompt from the disk. It is safe while the daemon runs; a loaded model keeps those in its memory.",
+		Example: example,
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			folder := config.PrefixCacheDir()
 			bytes, err := cache.Clear(folder)

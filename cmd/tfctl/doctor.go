@@ -25,8 +25,6 @@ import (
 	"twofold/models/store"
 )
 
-func init() { commands = append(commands, doctorCommand) }
-
 // finding is the result of one check.
 type finding struct {
 	Check  string `json:"check"`
@@ -42,7 +40,7 @@ func fault(check, detail, remedy string) finding { return finding{check, "fault"
 func doctorCommand() *cobra.Command {
 	var findings []finding
 	command := &cobra.Command{
-		Use: "doctor", Short: "Check the setup, and say how to mend each fault", Args: cobra.NoArgs,
+		Use: "doctor", Short: "Check the setup, and say how to mend each fault", Example: "  tfctl doctor", Args: cobra.NoArgs,
 		PostRunE: func(*cobra.Command, []string) error {
 			if slices.ContainsFunc(findings, func(f finding) bool { return f.Level == "fault" }) {
 				return errors.New("there are faults")
@@ -52,7 +50,11 @@ func doctorCommand() *cobra.Command {
 	}
 	return reporting(command, func(command *cobra.Command) ([]finding, error) {
 		settings, aboutConfig := checkConfig()
-		findings = slices.Concat([]finding{aboutConfig}, checkModels(settings), []finding{checkGPU(settings), checkMemory(settings), checkService()}, checkDaemon(command.Context()))
+		findings = slices.Concat([]finding{aboutConfig}, checkModels(settings), []finding{checkGPU(settings), checkMemory(settings), checkService()})
+		// The address is in the settings, so with faulty ones the port would only repeat their fault.
+		if aboutConfig.Level != "fault" {
+			findings = append(findings, checkDaemon(command.Context())...)
+		}
 		if settings.RSA.AllowCode {
 			findings = append(findings, checkSandbox(command.Context()))
 		}
@@ -93,15 +95,31 @@ func checkModels(settings config.Config) (all []finding) {
 			all = append(all, fault("models", name+": "+entry.Problem, "Download it again, or choose another file."))
 		}
 	}
+	if name := settings.DefaultModel; name != "" && !isConfigured(settings, name) {
+		if _, err := models.Find(name); err != nil {
+			all = append(all, fault("models", "default_model: "+err.Error(), "Pull it, or correct the name in config.toml."))
+		}
+	}
 	entries, err := models.List()
 	entries = slices.DeleteFunc(entries, func(e store.Entry) bool { return !e.Ready() })
 	switch {
 	case err != nil:
 		return append(all, fault("models", err.Error(), "Make it readable, or take it out of model_folders."))
 	case len(entries)+len(settings.Models) == 0:
-		return append(all, note("models", "none yet", "tfctl models pull ORG/NAME"))
+		return append(all, note("models", "none yet", "tfctl models pull "+firstModel))
 	}
 	return append(all, fine("models", fmt.Sprintf("%d found, %d named in config.toml", len(entries), len(settings.Models))))
+}
+
+// isConfigured reports whether config.toml itself gives a model this name.
+func isConfigured(settings config.Config, name string) bool {
+	for own, model := range settings.Models {
+		if own == name || slices.Contains(model.Aliases, name) {
+			return true
+		}
+	}
+	_, aggregates := settings.RSA.Aliases[name]
+	return aggregates
 }
 
 func checkGPU(settings config.Config) finding {
@@ -111,7 +129,9 @@ func checkGPU(settings config.Config) finding {
 	case lane != "auto" && lane != "cpu" && lane != worker.GPULane:
 		return fault("gpu", "engine.lane is "+lane+", which this build lacks", `Set it to "auto", or build with -tags `+lane+".")
 	case worker.GPULane == "" && noNVIDIA == nil:
-		return note("gpu", "there is an NVIDIA driver, but this build has only the CPU lane", "go install -tags cuda ./cmd/...")
+		return note("gpu", "there is an NVIDIA driver, but this build has only the CPU lane", "Run installer/install.sh, or build with -tags cuda.")
+	case worker.GPULane == "" && runtime.GOOS == "darwin" && runtime.GOARCH == "arm64":
+		return note("gpu", "this is Apple Silicon, but this build has only the CPU lane", "Run installer/install.sh, or build with -tags metal.")
 	case worker.GPULane == "" || lane == "cpu":
 		return fine("gpu", fmt.Sprintf("not used; the CPU lane has %d cores", runtime.NumCPU()))
 	}
@@ -191,5 +211,5 @@ func checkPort() finding {
 		return fault("port", "a daemon cannot start: "+err.Error(), "Correct config.toml, or free the port.")
 	}
 	d.Close()
-	return fine("port", d.Address()+" is free")
+	return fine("port", "no daemon is running, and "+d.Address()+" is free")
 }

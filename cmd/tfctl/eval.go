@@ -17,8 +17,6 @@ import (
 	"twofold/daemon/rsa/report"
 )
 
-func init() { commands = append(commands, evalCommand) }
-
 // An evaluation holds the flags that decide the replies.
 type evaluation struct {
 	Chat        client.Chat
@@ -43,7 +41,7 @@ on questions with known answers. Each line of the file is like
 
 and a reply is right if its last \boxed{} holds the answer. An interrupted run
 goes on where it stopped when it is started again with the same flags.`,
-		Example: `  tfctl eval sums.jsonl --model qwen --instruction 'Put the answer in \boxed{}.'`,
+		Example: `  tfctl eval sums.jsonl --model qwen3.5:9b --instruction 'Put the answer in \boxed{}.'`,
 		Args:    cobra.ExactArgs(1),
 	}
 	flags := command.Flags()

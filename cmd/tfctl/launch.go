@@ -17,8 +17,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { commands = append(commands, launchCommand) }
-
 // agentContext is the least in which an agent's own prompt and tools leave room to work.
 const agentContext = 65536
 
@@ -107,7 +105,7 @@ func launchCommand() *cobra.Command {
 		Use:       "launch " + strings.Join(names, "|") + " [--model MODEL] [-- ARGUMENTS]",
 		Short:     "Start a coding agent on a local model",
 		Long:      "Start a coding agent on a local model. Its own settings are not changed, and the arguments after -- go to it.\nWith no daemon running, one is started for as long as the agent runs.",
-		Example:   "  tfctl launch claude --model Qwen/Qwen3.5-9B\n  tfctl launch codex -- exec \"explain this repository\"",
+		Example:   "  tfctl launch claude --model qwen3.5:9b\n  tfctl launch codex -- exec \"explain this repository\"",
 		ValidArgs: names,
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 || !slices.Contains(names, args[0]) {
@@ -121,6 +119,7 @@ func launchCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVarP(&model, "model", "m", "", "a name, a hub repository or a path (default: the daemon's default model)")
+	command.RegisterFlagCompletionFunc("model", completeModels)
 	return command
 }
 

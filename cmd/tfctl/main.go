@@ -14,8 +14,8 @@ import (
 	"twofold/daemon/worker"
 )
 
-// commands holds the top-level commands. Each adds itself, in its own file.
-var commands []func() *cobra.Command
+// firstModel is what messages offer to someone who has none: it is small enough for any machine.
+const firstModel = "smollm2:135m"
 
 func main() {
 	worker.Main()
@@ -32,11 +32,43 @@ func main() {
 }
 
 func rootCommand() *cobra.Command {
-	root := &cobra.Command{Use: "tfctl", Short: "Serve language models to local apps", Version: version(), SilenceUsage: true, SilenceErrors: true}
-	for _, command := range commands {
-		root.AddCommand(command())
+	root := &cobra.Command{
+		Use:   "tfctl",
+		Short: "Serve language models to local apps",
+		Example: `  tfctl run --model ` + firstModel + ` "Why is the sky blue?"
+  tfctl service install`,
+		Version: version(), SilenceUsage: true, SilenceErrors: true,
 	}
+	root.SetVersionTemplate(thisBuild().String() + "\n")
+	cobra.EnableCommandSorting = false
+	root.AddCommand(
+		runCommand(), launchCommand(), modelsCommand(),
+		serveCommand(), serviceCommand(), statusCommand(), pauseCommand(), resumeCommand(),
+		doctorCommand(), logsCommand(), cacheCommand(),
+		benchCommand(), evalCommand(), versionCommand(),
+	)
+	addCobraCommands(root)
+	explainMistakes(root)
 	return root
+}
+
+// addCobraCommands adds "completion" and "help" now rather than when root runs, to give them examples.
+func addCobraCommands(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	examples := map[string]string{
+		"help":       "tfctl help models pull",
+		"completion": "tfctl completion bash",
+		"bash":       "tfctl completion bash > ~/.local/share/bash-completion/completions/tfctl",
+		"zsh":        `tfctl completion zsh > "${fpath[1]}/_tfctl"`,
+		"fish":       "tfctl completion fish > ~/.config/fish/completions/tfctl.fish",
+		"powershell": "tfctl completion powershell >> $PROFILE",
+	}
+	for _, command := range allCommands(root) {
+		if example, ok := examples[command.Name()]; ok {
+			command.Example = "  " + example
+		}
+	}
 }
 
 // reporting makes a command gather a report, and show it as text or, with --json, as JSON.
@@ -56,4 +88,10 @@ func reporting[Report any](command *cobra.Command, gather func(*cobra.Command) (
 		return nil
 	}
 	return command
+}
+
+func setIf[T any](given bool, setting *T, value T) {
+	if given {
+		*setting = value
+	}
 }

@@ -18,19 +18,11 @@ import (
 	"twofold/models/store"
 )
 
-func init() { commands = append(commands, modelsCommand) }
-
-// modelsCommands holds the subcommands of "models". Those of other files add themselves.
-var modelsCommands = []func() *cobra.Command{listModelsCommand, removeModelCommand, aliasCommand}
+const noModelsYet = `No models yet. Try "tfctl models pull ` + firstModel + `".`
 
 func modelsCommand() *cobra.Command {
-	group := &cobra.Command{
-		Use: "models", Short: "Download, inspect and remove models", Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
-	for _, command := range modelsCommands {
-		group.AddCommand(command())
-	}
+	group := &cobra.Command{Use: "models", Short: "Download, inspect and remove models", Example: "  tfctl models pull " + firstModel + "\n  tfctl models list"}
+	group.AddCommand(pullCommand(), listModelsCommand(), showModelCommand(), removeModelCommand(), loadCommand(), unloadCommand(), aliasCommand(), quantizeCommand())
 	return group
 }
 
@@ -54,10 +46,15 @@ func openConfiguredStore() (*store.Store, config.Config, error) {
 // resolveLocal is for commands that download nothing.
 func resolveLocal(s *store.Store, name string) (store.Entry, error) {
 	e, err := s.Resolve(name)
-	if errors.Is(err, store.ErrNotFound) {
-		err = fmt.Errorf(`%w; "tfctl models list" shows those that are here, and "tfctl models pull" gets more`, err)
+	return e, explainAbsence(s, name, err)
+}
+
+func explainAbsence(s *store.Store, name string, err error) error {
+	if !errors.Is(err, store.ErrNotFound) {
+		return err
 	}
-	return e, err
+	err = fmt.Errorf(`%w; "tfctl models list" shows those that are here, and "tfctl models pull" gets more`, err)
+	return suggest(err, similarModels(name, storedNames(s)))
 }
 
 // withStore makes a command's RunE of a function that needs the store.
@@ -72,7 +69,7 @@ func withStore(run func(*cobra.Command, *store.Store, []string) error) func(*cob
 }
 
 func listModelsCommand() *cobra.Command {
-	command := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the models on this machine", Args: cobra.NoArgs}
+	command := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the models on this machine", Example: "  tfctl models list --all", Args: cobra.NoArgs}
 	all := command.Flags().Bool("all", false, "include unsupported and damaged models")
 	return reporting(command, func(command *cobra.Command) ([]store.Entry, error) {
 		s, err := openStore()
@@ -93,7 +90,7 @@ func listModelsCommand() *cobra.Command {
 
 func printEntries(command *cobra.Command, entries []store.Entry) {
 	if len(entries) == 0 {
-		command.PrintErrln(`No models yet. Try "tfctl models pull smollm2:135m".`)
+		command.PrintErrln(noModelsYet)
 		return
 	}
 	table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
@@ -112,11 +109,12 @@ func printEntries(command *cobra.Command, entries []store.Entry) {
 
 func removeModelCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "rm MODEL...", Short: "Delete models that Twofold downloaded", Args: cobra.MinimumNArgs(1),
+		Use: "rm MODEL...", Short: "Delete models that Twofold downloaded", Example: "  tfctl models rm " + firstModel,
+		SuggestFor: []string{"remove", "delete"}, Args: cobra.MinimumNArgs(1), ValidArgsFunction: completeModels,
 		RunE: withStore(func(command *cobra.Command, s *store.Store, names []string) error {
 			for _, name := range names {
 				if err := s.Remove(name); err != nil {
-					return err
+					return explainAbsence(s, name, err)
 				}
 				command.PrintErrln("Removed", name)
 			}
@@ -144,6 +142,8 @@ func aliasCommand() *cobra.Command {
 				return err
 			} else if asJSON {
 				return json.NewEncoder(command.OutOrStdout()).Encode(aliases)
+			} else if len(aliases) == 0 {
+				command.PrintErrln(`No aliases yet. "tfctl models alias ALIAS MODEL" makes one.`)
 			}
 			table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
 			for _, alias := range slices.Sorted(maps.Keys(aliases)) {

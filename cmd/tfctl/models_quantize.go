@@ -11,8 +11,6 @@ import (
 	"twofold/models/quantize"
 )
 
-func init() { modelsCommands = append(modelsCommands, quantizeCommand) }
-
 func quantizeCommand() *cobra.Command {
 	var options quantize.Options
 	command := &cobra.Command{

@@ -10,13 +10,12 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"twofold/daemon/config"
 	"twofold/daemon/ledger"
 	"twofold/daemon/worker"
 	"twofold/models"
 	"twofold/models/store"
 )
-
-func init() { modelsCommands = append(modelsCommands, showModelCommand) }
 
 type modelReport struct {
 	store.Entry
@@ -39,7 +38,10 @@ type encodingUse struct {
 }
 
 func showModelCommand() *cobra.Command {
-	command := &cobra.Command{Use: "show MODEL", Short: "Describe a model, and say whether it fits here", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{
+		Use: "show MODEL", Short: "Describe a model, and say whether it fits here", Example: "  tfctl models show " + firstModel,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: completeModels,
+	}
 	return reporting(command, func(command *cobra.Command) (modelReport, error) { return describeModel(command.Flags().Arg(0)) }, printModel)
 }
 
@@ -90,13 +92,12 @@ func printModel(command *cobra.Command, r modelReport) {
 	line := func(label, format string, values ...any) {
 		fmt.Fprintf(out, "%s\t%s\n", label, printable(fmt.Sprintf(format, values...)))
 	}
-	size := func(bytes int64) string { return humanize.Bytes(uint64(bytes)) }
 	line("Name", "%s", strings.Join(append([]string{r.Name}, r.Aliases...), ", "))
 	line("Path", "%s", r.Path)
 	line("Family", "%s, %s parameters, a context of %s", r.Family, humanize.Comma(r.Parameters), humanize.Comma(int64(r.Context)))
 	label := "Weights"
 	for _, use := range r.Encodings {
-		line(label, "%s as %s", size(use.Bytes), use.Encoding)
+		line(label, "%s as %s", humanize.Bytes(uint64(use.Bytes)), use.Encoding)
 		label = ""
 	}
 	switch {
@@ -107,10 +108,13 @@ func printModel(command *cobra.Command, r modelReport) {
 	default:
 		line("MTP head", "none")
 	}
-	line("Memory", "about %s, and for each stream %s and %s per 1,000 tokens", size(r.Weights), size(r.Stream), size(1000*r.Token))
+	line("Memory", "about %v, and %v for each 1,000 tokens of a conversation", config.Bytes(r.Weights), config.Bytes(1000*r.Token))
+	if r.Stream > 0 {
+		line("", "%v more for each stream", config.Bytes(r.Stream))
+	}
 	verdict := "does not fit"
 	if r.Fits {
 		verdict = "fits with a context of " + humanize.Comma(int64(r.ContextHere))
 	}
-	line("Here", "%s on %s (%s), which has %s free now", verdict, r.Device, r.Lane, size(r.FreeBytes))
+	line("Here", "%s on %s (%s), which has %v free now", verdict, r.Device, r.Lane, config.Bytes(r.FreeBytes))
 }

@@ -21,7 +21,7 @@ func TestAModelIsPulledNamedShownAndRemoved(t *testing.T) {
 	hub.Publish("org/tiny", "main", map[string][]byte{"tiny-Q4_K_M.gguf": weights})
 	t.Setenv("HF_ENDPOINT", hub.URL)
 	for _, step := range []struct{ command, out, aside string }{
-		{"pull org/tiny --limit 1GB/s", "org/tiny:Q4_K_M\n", "tiny-Q4_K_M.gguf: "},
+		{"pull org/tiny --limit-rate 1GB/s", "org/tiny:Q4_K_M\n", "tiny-Q4_K_M.gguf: "},
 		{"alias small org/tiny", "", ""},
 		{"alias", "small  org/tiny:Q4_K_M\n", ""},
 		{"list", "also small", ""},

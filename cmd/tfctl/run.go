@@ -1,26 +1,16 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
-	"twofold/daemon"
 	"twofold/daemon/client"
-	"twofold/daemon/config"
-	"twofold/daemon/logfile"
-	"twofold/models/hub"
 )
-
-func init() { commands = append(commands, runCommand) }
 
 func runCommand() *cobra.Command {
 	var (
@@ -32,19 +22,21 @@ func runCommand() *cobra.Command {
 	)
 	command := &cobra.Command{
 		Use:   "run [PROMPT]",
-		Short: "Ask a model, or talk with it",
+		Short: "Ask a model, or talk with it", SuggestFor: []string{"chat", "ask"},
 		Long: `Ask a model, or with no PROMPT talk with it. Text piped in is read as the prompt,
 or after PROMPT if that ends with the argument "-".
 
-A hub repository that is not here yet is pulled. With no daemon running, run
-starts its own for as long as it runs. Only the reply goes to standard output.`,
-		Example: `  tfctl run --model HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sky blue?"
+A hub repository or a short name that is not here yet is pulled. With no daemon
+running, run starts its own for as long as it runs. Only the reply goes to
+standard output.`,
+		Example: `  tfctl run --model ` + firstModel + ` "Why is the sky blue?"
+  tfctl run --model ./coder-Q4_K_M.gguf
   git diff | tfctl run "Write a commit message for:" -`,
 	}
 	flags := command.Flags()
 	flags.StringVarP(&talk.chat.Model, "model", "m", "", "a name, a hub repository or a path (default: the daemon's default model)")
-	flags.StringVar(&system, "system", "", "the system prompt")
-	flags.IntVar(&talk.chat.MaxTokens, "max-tokens", 0, "the longest reply")
+	flags.StringVar(&system, "system-prompt", "", "instructions that hold for the whole conversation")
+	flags.IntVar(&talk.chat.MaxTokens, "max-tokens", 0, "the longest reply (default: what the context holds)")
 	flags.Float64Var(&temperature, "temperature", 0, "0 always takes the likeliest token (default: the model's)")
 	flags.Int64Var(&seed, "seed", 0, "the same seed gives the same reply (default: random)")
 	flags.BoolVar(&think, "think", false, "let the model think first, or with =false forbid it (default: the model's)")
@@ -57,8 +49,10 @@ starts its own for as long as it runs. Only the reply goes to standard output.`,
 		setIf(flags.Changed("seed"), &talk.chat.Seed, &seed)
 		setIf(flags.Changed("think"), &talk.chat.Template, map[string]any{"enable_thinking": think})
 		setIf(system != "", &talk.chat.Messages, []client.Message{{Role: "system", Content: system}})
-		keyboard, _ := command.InOrStdin().(*os.File)
-		interactive := len(words) == 0 && keyboard != nil && term.IsTerminal(int(keyboard.Fd()))
+		if talk.chat.Model == "" && len(words) > 0 && looksLikeModel(words[0]) {
+			fmt.Fprintf(talk.aside, "Taking %q for the prompt. If it is a model, write: tfctl run --model %[1]s\n", words[0])
+		}
+		interactive := len(words) == 0 && isTerminal(command.InOrStdin())
 		var prompt string
 		var err error
 		if !interactive {
@@ -79,7 +73,7 @@ starts its own for as long as it runs. Only the reply goes to standard output.`,
 			fmt.Fprintln(talk.aside, "Running on the CPU:", model.Fallback)
 		}
 		if interactive {
-			return talk.hold(ctx, keyboard)
+			return talk.hold(ctx, command.InOrStdin().(*os.File))
 		}
 		return talk.ask(ctx, prompt)
 	}
@@ -102,60 +96,7 @@ func readPrompt(words []string, in io.Reader) (string, error) {
 	return prompt, nil
 }
 
-// connect reaches the user's daemon or, if none runs, starts one in this process until stop is called.
-func connect(ctx context.Context) (c *client.Client, stop func(), err error) {
-	c = client.New()
-	if err := c.Health(ctx); !errors.Is(err, client.ErrNoDaemon) || os.Getenv("TWOFOLD_HOST") != "" {
-		return c, func() {}, err
-	}
-	d, err := daemon.Listen(daemon.Options{ConfigFile: config.File(), Version: version(), Override: func(c *config.Config) {
-		// It serves one caller, and leaves the usual port to a real daemon.
-		c.Listen, c.Service.StopGrace, c.Service.Paused = "127.0.0.1:0", 0, false
-		for name, model := range c.Models {
-			model.Pinned = false
-			c.Models[name] = model
-		}
-	}})
-	if err != nil {
-		return nil, nil, err
-	}
-	logFile := logfile.New(config.LogFile())
-	log.SetOutput(logFile)
-	life, end := context.WithCancel(context.WithoutCancel(ctx))
-	served := make(chan error)
-	go func() { served <- d.Serve(life) }()
-	return client.For(d.Address(), d.Settings()), func() {
-		end()
-		<-served // had it failed, the calls to it would have said so
-		logFile.Close()
-	}, nil
-}
-
-// asOrdered turns a path into the absolute one that the daemon needs, and leaves a name alone.
-func asOrdered(model string) string {
-	path := config.Expand(".", model)
-	_, err := os.Stat(path)
-	spelledAsPath := filepath.IsAbs(model) || strings.HasPrefix(model, ".") || strings.HasPrefix(model, "~/")
-	// A folder "qwen" in the working one must not hide the model of that name unless it is a model itself.
-	_, configErr := os.Stat(filepath.Join(path, "config.json"))
-	if spelledAsPath || err == nil && (strings.HasSuffix(model, ".gguf") || configErr == nil) && model != "" {
-		return path
-	}
-	return model
-}
-
-func loadOrPull(ctx context.Context, c *client.Client, name string, aside io.Writer) (client.Model, error) {
-	model, err := c.Load(ctx, client.Order{Model: asOrdered(name)})
-	if !client.IsNotFound(err) || !strings.Contains(name, "/") {
-		return model, err
-	}
-	bars := newProgressBars(aside)
-	name, err = c.Pull(ctx, name, func(e client.PullEvent) {
-		bars.update(hub.Progress{File: e.File, Digest: e.Digest, Completed: e.Completed, Total: e.Total})
-	})
-	bars.close()
-	if err != nil {
-		return model, err
-	}
-	return c.Load(ctx, client.Order{Model: name})
+// looksLikeModel spots the habit of "ollama run MODEL".
+func looksLikeModel(word string) bool {
+	return isShortName(word) || !strings.Contains(word, " ") && (strings.Count(word, "/") == 1 || strings.HasSuffix(word, ".gguf"))
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,6 +17,11 @@ import (
 
 	"twofold/daemon/client"
 )
+
+const conversationHelp = `End a line with \ to go on. Ctrl-C stops a reply, /clear starts again, and /bye or Ctrl-D leaves.`
+
+// slashWord is an attempt at a command, such as "/help", which a model should not be left to answer.
+var slashWord = regexp.MustCompile(`^/[a-z?]*$`)
 
 // conversation holds the turns so far.
 type conversation struct {
@@ -53,7 +59,7 @@ func (c *conversation) ask(ctx context.Context, prompt string) error {
 // hold talks until the input ends. Ctrl-C stops a reply, and leaves only at the prompt.
 func (c *conversation) hold(ctx context.Context, keyboard *os.File) error {
 	signal.Reset(os.Interrupt, syscall.SIGTERM)
-	fmt.Fprintf(c.aside, "Talking with %s. End a line with \\ to go on, /clear starts again, Ctrl-D leaves.\n", c.chat.Model)
+	fmt.Fprintf(c.aside, "Talking with %s.\n%s\n", c.chat.Model, conversationHelp)
 	opening := c.chat.Messages
 	editor := term.NewTerminal(struct {
 		io.Reader
@@ -62,12 +68,14 @@ func (c *conversation) hold(ctx context.Context, keyboard *os.File) error {
 	for {
 		prompt, err := readTurn(editor, int(keyboard.Fd()))
 		switch {
-		case errors.Is(err, io.EOF) || prompt == "/bye" || prompt == "/exit":
+		case errors.Is(err, io.EOF) || prompt == "/bye" || prompt == "/exit" || prompt == "/quit":
 			return nil
 		case err != nil:
 			return err
 		case prompt == "/clear":
 			c.chat.Messages = opening
+		case slashWord.MatchString(prompt):
+			fmt.Fprintln(c.aside, conversationHelp)
 		case prompt != "":
 			turn, stop := signal.NotifyContext(ctx, os.Interrupt)
 			if err := c.ask(turn, prompt); err != nil && turn.Err() == nil {
@@ -112,8 +120,7 @@ type textWriter struct {
 }
 
 func newTextWriter(out io.Writer) *textWriter {
-	file, _ := out.(*os.File)
-	return &textWriter{out: out, terminal: file != nil && term.IsTerminal(int(file.Fd()))}
+	return &textWriter{out: out, terminal: isTerminal(out)}
 }
 
 func (w *textWriter) write(text string) {

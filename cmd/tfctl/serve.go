@@ -17,15 +17,18 @@ import (
 	"twofold/daemon/logfile"
 )
 
-func init() { commands = append(commands, serveCommand) }
-
 func serveCommand() *cobra.Command {
 	var (
 		file, listen string
 		models       []string
 		engine       config.Engine
 	)
-	command := &cobra.Command{Use: "serve", Short: "Run the daemon", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use: "serve", Short: "Run the daemon in this terminal", SuggestFor: []string{"start", "daemon"}, Args: cobra.NoArgs,
+		Long: "Run the daemon in this terminal. It serves every model that \"tfctl models list\" shows, and loads each at its first request.",
+		Example: `  tfctl serve
+  tfctl serve --model coder=./coder-Q4_K_M.gguf --listen localhost:8080`,
+	}
 	flags := command.Flags()
 	flags.StringVar(&file, "config", config.File(), "the settings, which the other flags override")
 	flags.StringVar(&listen, "listen", "", fmt.Sprintf("the address, as HOST:PORT (default port %d on both loopbacks)", config.DefaultPort))
@@ -68,12 +71,6 @@ func serveCommand() *cobra.Command {
 	return command
 }
 
-func setIf[T any](given bool, setting *T, value T) {
-	if given {
-		*setting = value
-	}
-}
-
 // modelPaths reads the values of --model. A bare path is named after its file.
 func modelPaths(values []string) (map[string]string, error) {
 	paths := map[string]string{}
@@ -86,6 +83,11 @@ func modelPaths(values []string) (map[string]string, error) {
 			return nil, fmt.Errorf("--model %q must be NAME=PATH", value)
 		}
 		paths[name] = config.Expand(".", path)
+		if _, err := os.Stat(paths[name]); err != nil && !named {
+			return nil, fmt.Errorf("--model %q is no file or folder; a pulled model is served without the flag", value)
+		} else if err != nil {
+			log.Printf("%q cannot be loaded yet: %v", name, err)
+		}
 	}
 	return paths, nil
 }

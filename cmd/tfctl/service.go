@@ -14,17 +14,18 @@ import (
 	"twofold/installer"
 )
 
-func init() { commands = append(commands, serviceCommand, logsCommand) }
-
 // startTime is how long a service may take to answer.
 const startTime = 30 * time.Second
 
 func serviceCommand() *cobra.Command {
 	var service installer.Service
-	command := &cobra.Command{Use: "service", Short: "Run the daemon in the background, from login on"}
+	command := &cobra.Command{Use: "service", Short: "Run the daemon in the background, from login on", Example: "  tfctl service install\n  sudo tfctl service install --system"}
 	command.PersistentFlags().BoolVar(&service.System, "system", false, "the machine's service, under an account of its own, in place of yours")
 	add := func(name, short string, act func(*cobra.Command) error) {
-		command.AddCommand(&cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error { return act(c) }})
+		command.AddCommand(&cobra.Command{
+			Use: name, Short: short, Example: "  tfctl service " + name, Args: cobra.NoArgs,
+			RunE: func(c *cobra.Command, _ []string) error { return act(c) },
+		})
 	}
 	add("install", "Install and start the service", func(c *cobra.Command) (err error) {
 		if service.Program, err = installer.Locate("tfctl"); err != nil {
@@ -32,13 +33,13 @@ func serviceCommand() *cobra.Command {
 		}
 		return startService(c, service, service.Install)
 	})
-	add("uninstall", "Remove the service, and leave models and settings", func(*cobra.Command) error { return service.Uninstall() })
+	add("uninstall", "Remove the service, and leave models and settings", func(c *cobra.Command) error { return stopService(c, service, service.Uninstall) })
 	add("start", "Start the service", func(c *cobra.Command) error { return startService(c, service, service.Start) })
-	add("stop", "Stop the service, once running replies have had their grace time", func(*cobra.Command) error { return service.Stop() })
+	add("stop", "Stop the service, once running replies have had their grace time", func(c *cobra.Command) error { return stopService(c, service, service.Stop) })
 	add("restart", "Stop the service and start it again", func(c *cobra.Command) error {
 		return startService(c, service, func() error { return errors.Join(service.Stop(), service.Start()) })
 	})
-	command.AddCommand(reporting(&cobra.Command{Use: "status", Short: "Show whether the service is installed and runs", Args: cobra.NoArgs},
+	command.AddCommand(reporting(&cobra.Command{Use: "status", Short: "Show whether the service is installed and runs", Example: "  tfctl service status --json", Args: cobra.NoArgs},
 		func(*cobra.Command) (installer.State, error) { return service.State(), nil },
 		func(c *cobra.Command, state installer.State) { fmt.Fprintln(c.OutOrStdout(), describeService(state)) }))
 	return command
@@ -52,6 +53,14 @@ func describeService(state installer.State) string {
 	setIf(state.Running, &running, "running")
 	setIf(state.AtLogin, &start, "starts by itself")
 	return fmt.Sprintf("%s, %s (%s)", running, start, state.File)
+}
+
+func stopService(command *cobra.Command, service installer.Service, stop func() error) error {
+	err := stop()
+	if err == nil {
+		fmt.Fprintln(command.OutOrStdout(), "The service is", describeService(service.State()))
+	}
+	return err
 }
 
 // startService does nothing that is sure to fail, and afterwards waits until the daemon answers.
@@ -84,7 +93,7 @@ func startService(command *cobra.Command, service installer.Service, start func(
 
 func logsCommand() *cobra.Command {
 	var service installer.Service
-	command := &cobra.Command{Use: "logs", Short: "Show the daemon's log", Args: cobra.NoArgs}
+	command := &cobra.Command{Use: "logs", Short: "Show the daemon's log", Example: "  tfctl logs -n 20 -f", Args: cobra.NoArgs}
 	follow := command.Flags().BoolP("follow", "f", false, "go on with new lines")
 	lines := command.Flags().IntP("lines", "n", 100, "how many of the last lines to show")
 	command.Flags().BoolVar(&service.System, "system", false, "the log of the machine's service, which needs root")

@@ -12,16 +12,8 @@ import (
 	"twofold/daemon/config"
 )
 
-func init() {
-	commands = append(commands, statusCommand,
-		func() *cobra.Command {
-			return pauseCommand("pause", "Unload every model at once, and refuse requests until resumed", true)
-		},
-		func() *cobra.Command { return pauseCommand("resume", "Serve again after a pause", false) })
-}
-
 func statusCommand() *cobra.Command {
-	return reporting(&cobra.Command{Use: "status", Short: "Show what the daemon is doing", Args: cobra.NoArgs},
+	return reporting(&cobra.Command{Use: "status", Short: "Show what the daemon is doing", Example: "  tfctl status --json", SuggestFor: []string{"ps"}, Args: cobra.NoArgs},
 		func(command *cobra.Command) (client.Status, error) { return client.New().Status(command.Context()) },
 		showStatus)
 }
@@ -36,9 +28,11 @@ func showStatus(command *cobra.Command, status client.Status) {
 	for _, pull := range status.Pulls {
 		fmt.Fprintf(out, "Pulling %s: %v of %v\n", printable(pull.Model), config.Bytes(pull.Completed), config.Bytes(pull.Total))
 	}
-	if len(status.Models) > 0 {
-		fmt.Fprintln(out, "\nMODEL\tSTATE\tLANE\tMEMORY\tCONTEXT\tSTREAMS\tTOKENS/S")
+	if len(status.Models) == 0 {
+		fmt.Fprintln(out, noModelsYet)
+		return
 	}
+	fmt.Fprintln(out, "\nMODEL\tSTATE\tLANE\tMEMORY\tCONTEXT\tSTREAMS\tTOKENS/S")
 	for _, m := range status.Models {
 		state := m.State
 		if m.Pinned {
@@ -53,8 +47,26 @@ func showStatus(command *cobra.Command, status client.Status) {
 	}
 }
 
-func pauseCommand(name, short string, paused bool) *cobra.Command {
-	return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
-		return client.New().Toggle(command.Context(), client.Toggles{Paused: &paused})
-	}}
+func pauseCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "pause", Short: "Unload every model at once, and refuse requests until resumed", Example: "  tfctl pause",
+		Args: cobra.NoArgs, RunE: setPaused(true, `Paused until "tfctl resume".`),
+	}
+}
+
+func resumeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "resume", Short: "Serve again after a pause", Example: "  tfctl resume",
+		Args: cobra.NoArgs, RunE: setPaused(false, "Serving."),
+	}
+}
+
+func setPaused(paused bool, done string) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, _ []string) error {
+		err := client.New().Toggle(command.Context(), client.Toggles{Paused: &paused})
+		if err == nil {
+			command.PrintErrln(done)
+		}
+		return err
+	}
 }

@@ -12,8 +12,6 @@ import (
 	"twofold/daemon/worker"
 )
 
-func init() { commands = append(commands, versionCommand) }
-
 // release is set by the linker in packaged builds.
 var release string
 
@@ -24,18 +22,23 @@ func version() string {
 	return cmp.Or(release, "devel")
 }
 
+type build struct {
+	Version  string   `json:"version"`
+	Go       string   `json:"go"`
+	Platform string   `json:"platform"`
+	Lanes    []string `json:"lanes"`
+}
+
+func thisBuild() build {
+	return build{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, strings.Fields(worker.GPULane + " cpu")}
+}
+
+func (b build) String() string {
+	return fmt.Sprintf("Twofold %s (%s, %s; lanes: %s)", b.Version, b.Go, b.Platform, strings.Join(b.Lanes, ", "))
+}
+
 func versionCommand() *cobra.Command {
-	type build struct {
-		Version  string   `json:"version"`
-		Go       string   `json:"go"`
-		Platform string   `json:"platform"`
-		Lanes    []string `json:"lanes"`
-	}
-	return reporting(&cobra.Command{Use: "version", Short: "Show the version, and the lanes of this build", Args: cobra.NoArgs},
-		func(*cobra.Command) (build, error) {
-			return build{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, strings.Fields(worker.GPULane + " cpu")}, nil
-		},
-		func(command *cobra.Command, b build) {
-			fmt.Fprintf(command.OutOrStdout(), "Twofold %s (%s, %s; lanes: %s)\n", b.Version, b.Go, b.Platform, strings.Join(b.Lanes, ", "))
-		})
+	return reporting(&cobra.Command{Use: "version", Short: "Show the version, and the lanes of this build", Example: "  tfctl version --json", Args: cobra.NoArgs},
+		func(*cobra.Command) (build, error) { return thisBuild(), nil },
+		func(command *cobra.Command, b build) { fmt.Fprintln(command.OutOrStdout(), b) })
 }

@@ -105,7 +105,7 @@ func drafts(s *stage) (_ Figures, err error) {
 		plain = &stage{ctx: s.ctx, spec: s.spec}
 		plain.spec.NoPredictor, plain.spec.Lane, plain.spec.CacheFolder = true, s.engine.Info.Device.Lane, ""
 		if err := plain.restart(); err != nil {
-			return nil, fmt.Errorf("loading the model a second time, without its MTP head (--no-mtp measures copies alone): %w", err)
+			return nil, fmt.Errorf("loading the model a second time, without its MTP head (--mtp=false measures copies alone): %w", err)
 		}
 		defer func() { err = errors.Join(err, plain.close()) }()
 	}

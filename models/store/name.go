@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"path"
 	"regexp"
@@ -48,6 +49,9 @@ var shortNames = func() map[string]string {
 	}
 	return names
 }()
+
+// ShortNames lists the short names that Pull takes.
+func ShortNames() []string { return slices.Sorted(maps.Keys(shortNames)) }
 
 const word = `[A-Za-z0-9_][A-Za-z0-9._+-]{0,199}`
 
