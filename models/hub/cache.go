@@ -2,15 +2,20 @@ package hub
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"twofold/models/durable"
 )
 
 // Cache is the folder of a hub cache:
@@ -20,11 +25,15 @@ import (
 //	                 /refs/<revision>              a commit
 //	                 /.twofold/<hash>.model        the model for which we fetch the blob
 //	                 /.twofold/<hash>.partial      the blob, until it is whole
-//	.locks/models--org--name/<hash>.lock
+//	.locks/models--org--name/<hash>.lock           for whoever fetches the blob
+//	                        /twofold.lock          shared by our pulls, and whole for a removal
 //
 // Other clients do not look into .twofold, and so cannot take a file with holes for a prefix.
 // Our partial file becomes the blob by a rename, so a blob beside one is another program's.
 type Cache string
+
+// InAnotherCache is the remedy for a cache that cannot be written.
+const InAnotherCache = "set HF_HUB_CACHE to another folder"
 
 const (
 	repoPrefix    = "models--"
@@ -59,25 +68,45 @@ func (c Cache) Missing(f File) int64 {
 	}
 	if file, err := os.Open(c.partial(f.Repo, f.Blob)); err == nil {
 		defer file.Close()
-		if p := (partial{File: file, size: f.Size}); p.load() {
+		if p := (partial{File: file, size: f.Size}); p.load() == nil {
 			return p.missing()
 		}
 	}
 	return f.Size
 }
 
-func (c Cache) lock(repo, blob string) (*flock.Flock, error) {
+// repoLock is the lock on all of a repository. The others are named after their blobs.
+const repoLock = "twofold"
+
+func (c Cache) lock(repo, name string) (*flock.Flock, error) {
 	folder := filepath.Join(string(c), ".locks", repoFolder(repo))
-	return flock.New(filepath.Join(folder, blob+".lock"), flock.SetPermissions(0o664)), os.MkdirAll(folder, 0o777)
+	return flock.New(filepath.Join(folder, name+".lock"), flock.SetPermissions(0o664)), os.MkdirAll(folder, 0o777)
+}
+
+// Hold keeps Remove from a repository, whose blobs a pull links only once it has them all.
+func (c Cache) Hold(ctx context.Context, repo string) (release func()) {
+	// A read-only cache may hold all that is wanted. If not, the first write says what is wrong.
+	lock, _ := c.lock(repo, repoLock)
+	_, _ = lock.TryRLockContext(ctx, reportEvery)
+	return func() { lock.Close() }
 }
 
 func (c Cache) begin(f File, model string) (*partial, error) {
 	// The hub's client calls a repository without a snapshots folder corrupt.
-	err := cmp.Or(os.MkdirAll(c.path(f.Repo, "blobs"), 0o777), os.MkdirAll(c.path(f.Repo, "snapshots"), 0o777), writeFile(c.claim(f.Repo, f.Blob), model))
+	for _, folder := range []string{"snapshots", "blobs", ownFolder} {
+		if err := os.MkdirAll(c.path(f.Repo, folder), 0o777); err != nil {
+			return nil, err
+		}
+	}
+	// The partial file comes first, since a claim without one would pass to another program's blob.
+	p, err := openPartial(c.partial(f.Repo, f.Blob), f.Size)
 	if err != nil {
 		return nil, err
 	}
-	return openPartial(c.partial(f.Repo, f.Blob), f.Size)
+	if err := c.writeText(f.Repo, c.claim(f.Repo, f.Blob), model); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
 }
 
 // Link makes a fetched file appear in its snapshot.
@@ -87,22 +116,39 @@ func (c Cache) Link(f File) error {
 	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(link), 0o777)); err != nil {
 		return err
 	}
-	if err := os.Symlink(target, link); !errors.Is(err, fs.ErrExist) {
+	switch err := os.Symlink(target, link); {
+	case errors.Is(err, fs.ErrExist):
+		return nil
+	case errors.Is(err, syscall.EPERM), errors.Is(err, errors.ErrUnsupported):
+		return fmt.Errorf("the disk of %s has no symbolic links, which the cache needs; %s", c, InAnotherCache)
+	case err != nil:
 		return err
 	}
-	return nil
+	return durable.Sync(filepath.Dir(link))
 }
 
 // SetRef records the commit that a revision names.
 func (c Cache) SetRef(repo, revision, commit string) error {
-	return writeFile(c.path(repo, "refs", revision), commit)
+	return c.writeText(repo, c.path(repo, "refs", revision), commit)
 }
 
-func writeFile(path, text string) error {
+// writeText keeps its draft in our own folder, since every file under refs counts as one.
+func (c Cache) writeText(repo, path, text string) error {
 	if old, err := os.ReadFile(path); err == nil && string(old) == text {
 		return nil
 	}
-	return cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(text), 0o666))
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), os.MkdirAll(c.path(repo, ownFolder), 0o777)); err != nil {
+		return err
+	}
+	draft, err := durable.Begin(c.path(repo, ownFolder, "text"+durable.DraftSuffix), 0o666)
+	if err != nil {
+		return err
+	}
+	defer draft.Close()
+	if _, err := draft.WriteString(text); err != nil {
+		return err
+	}
+	return durable.Commit(draft.File, path)
 }
 
 // Repos lists the cached repositories.

@@ -92,7 +92,10 @@ func (c *Client) Revision(ctx context.Context, repo, revision string) (*Revision
 		if err != nil {
 			return err
 		}
-		return json.Unmarshal(text, &listing)
+		if json.Unmarshal(text, &listing) != nil {
+			return fmt.Errorf("%s answers with no list of files; check HF_ENDPOINT, and whether this network wants a login", response.Request.URL.Host)
+		}
+		return nil
 	})
 	if err != nil {
 		return nil, err

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 )
@@ -42,23 +42,13 @@ type Download struct {
 // Fetch makes the file's blob whole and returns its path. Cache.Link puts it in a snapshot.
 func (d *Download) Fetch(ctx context.Context, f File) (path string, err error) {
 	err = d.withPartial(ctx, f, func(t *transfer) error {
-		resumed := t.missing() < f.Size
-		err := t.complete(ctx)
-		if resumed && errors.Is(err, errWrongHash) {
-			// The kept bytes may be at fault, as after a power cut.
-			if err = t.restart(f.Size); err == nil {
-				err = t.complete(ctx)
-			}
-		}
+		err := t.fillAndCheck(ctx, f.Size, func() error { return verify(ctx, t.File, f) })
 		if errors.Is(err, errWrongHash) {
 			return errors.Join(err, d.Cache.discard(f.Repo, f.Blob))
 		} else if err != nil {
 			return err
 		}
-		if err := errors.Join(t.Truncate(f.Size), t.Sync()); err != nil {
-			return err
-		}
-		return os.Rename(t.Name(), d.Cache.blob(f))
+		return t.seal(d.Cache.blob(f))
 	})
 	if err == nil {
 		d.report(f, f.Size)
@@ -66,15 +56,21 @@ func (d *Download) Fetch(ctx context.Context, f File) (path string, err error) {
 	return d.Cache.blob(f), err
 }
 
-// Peek fetches the start of a file, which counts towards a later Fetch. It returns
-// the path of a file that is at least as long as f and begins with those bytes.
-func (d *Download) Peek(ctx context.Context, f File, length int64) (path string, err error) {
-	path = d.Cache.blob(f)
-	err = d.withPartial(ctx, f, func(t *transfer) error {
-		path = t.Name()
-		return t.fill(ctx, length)
+// Peek fetches the start of a file, which counts towards a later Fetch. It gives check the
+// path of a file that is at least as long as f and begins with those bytes, for as long as it runs.
+func (d *Download) Peek(ctx context.Context, f File, length int64, check func(path string) error) error {
+	whole := true
+	err := d.withPartial(ctx, f, func(t *transfer) error {
+		whole = false
+		return t.fillAndCheck(ctx, length, func() error { return check(t.Name()) })
 	})
-	return path, err
+	if err != nil || !whole {
+		return err
+	}
+	if err := check(d.Cache.blob(f)); err != nil {
+		return fmt.Errorf("%s: %w", f.Name, err)
+	}
+	return nil
 }
 
 // withPartial calls use under the blob's lock, unless the blob is whole.
@@ -87,12 +83,12 @@ func (d *Download) withPartial(ctx context.Context, f File, use func(*transfer) 
 		return err
 	}
 	defer lock.Close()
-	if _, err := lock.TryLockContext(ctx, reportEvery); err != nil || d.Cache.has(f) {
+	if err := d.await(ctx, f, lock); err != nil || d.Cache.has(f) {
 		return err
 	}
 	p, err := d.Cache.begin(f, d.Model)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", f.Name, err)
 	}
 	defer p.Close()
 	t := &transfer{Download: d, partial: p, file: f, limiter: rate.NewLimiter(rate.Inf, readBytes)}
@@ -103,6 +99,22 @@ func (d *Download) withPartial(ctx context.Context, f File, use func(*transfer) 
 		return fmt.Errorf("%s: %w", f.Name, err)
 	}
 	return nil
+}
+
+// await takes a blob's lock, and meanwhile reports the progress of the pull that has it.
+func (d *Download) await(ctx context.Context, f File, lock *flock.Flock) error {
+	for completed := int64(0); ; {
+		if locked, err := lock.TryLock(); locked || err != nil {
+			return err
+		}
+		completed = max(completed, min(f.Size-d.Cache.Missing(f), f.Size-1))
+		d.report(f, completed)
+		select {
+		case <-time.After(reportEvery):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 }
 
 func (d *Download) report(f File, completed int64) {
@@ -125,11 +137,19 @@ type transfer struct {
 
 var errRangeIgnored = errors.New("the server ignores ranges")
 
-func (t *transfer) complete(ctx context.Context) error {
-	if err := t.fill(ctx, t.size); err != nil {
-		return err
+// fillAndCheck starts again if the check fails on bytes that were kept, which a power cut may have spoilt.
+func (t *transfer) fillAndCheck(ctx context.Context, limit int64, check func() error) error {
+	for resumed := t.missing() < t.size; ; resumed = false {
+		if err := t.fill(ctx, limit); err != nil {
+			return err
+		}
+		if err := check(); err == nil || !resumed || ctx.Err() != nil {
+			return err
+		}
+		if err := t.restart(evenRange(t.size)); err != nil {
+			return err
+		}
 	}
-	return verify(t.File, t.file)
 }
 
 // fill fetches what is missing below limit.

@@ -2,6 +2,8 @@ package hub
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/binary"
@@ -10,12 +12,15 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"twofold/models/durable"
 )
 
 const (
 	maxRanges     = 8
 	minRangeBytes = 1 << 20
-	partialMagic  = "twofold1"
+	// partialMagic ends in the format's version. Every version keeps it where it is.
+	partialMagic = "twofold1"
 )
 
 // partial is a file being downloaded: the content at its final offsets, then
@@ -38,25 +43,49 @@ func openPartial(path string, size int64) (*partial, error) {
 		return nil, err
 	}
 	p := &partial{File: file, size: size}
-	if !p.load() {
-		if err := p.restart(max(size/maxRanges+1, minRangeBytes)); err != nil {
-			return nil, errors.Join(err, file.Close())
-		}
+	if err = p.load(); err == errNoSpans {
+		err = p.restart(evenRange(size))
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
 	return p, nil
 }
 
-func (p *partial) load() bool {
+func evenRange(size int64) int64 { return max(size/maxRanges+1, minRangeBytes) }
+
+var (
+	errNoSpans = errors.New("the partial file is new or damaged")
+	errNewer   = errors.New(`a newer Twofold began this download; upgrade to finish it, or drop it with "tfctl models rm"`)
+)
+
+func (p *partial) load() error {
+	if info, err := p.Stat(); err == nil && info.Size() == p.size {
+		return nil // its writer died between seal and the rename, so nothing is missing
+	}
 	trailer := make([]byte, len(partialMagic)+maxRanges*spanBytes)
-	if _, err := p.ReadAt(trailer, p.size); err != nil {
-		return false
+	_, err := p.ReadAt(trailer, p.size)
+	version := len(partialMagic) - 1
+	if string(trailer[:version]) == partialMagic[:version] && trailer[version] > partialMagic[version] {
+		return errNewer
 	}
 	spans, ok := bytes.CutPrefix(trailer, []byte(partialMagic))
-	_, err := binary.Decode(spans, binary.LittleEndian, &p.spans)
+	_, decodeErr := binary.Decode(spans, binary.LittleEndian, &p.spans)
 	for _, s := range p.spans {
 		ok = ok && 0 <= s.Next && s.Next <= s.End && s.End <= p.size
 	}
-	return ok && err == nil
+	if !ok || err != nil || decodeErr != nil {
+		return errNoSpans
+	}
+	return nil
+}
+
+// seal makes the whole content a blob.
+func (p *partial) seal(blob string) error {
+	if err := p.Truncate(p.size); err != nil {
+		return err
+	}
+	return durable.Commit(p.File, blob)
 }
 
 // restart forgets the content, and cuts the file into ranges of the given length.
@@ -92,17 +121,20 @@ func (p *partial) missing() (count int64) {
 var errWrongHash = errors.New("the bytes do not match their hash")
 
 // verify compares a file's first f.Size bytes with its blob id.
-func verify(content io.ReaderAt, f File) error {
+func verify(ctx context.Context, content io.ReaderAt, f File) error {
 	hash := sha256.New()
 	if len(f.Blob) == 2*sha1.Size {
 		hash = sha1.New()
 		fmt.Fprintf(hash, "blob %d\x00", f.Size)
 	}
-	if _, err := io.Copy(hash, io.NewSectionReader(content, 0, f.Size)); err != nil {
-		return err
+	const piece = 64 << 20
+	for done := int64(0); done < f.Size; done += piece {
+		if _, err := io.Copy(hash, io.NewSectionReader(content, done, min(piece, f.Size-done))); cmp.Or(err, ctx.Err()) != nil {
+			return cmp.Or(err, context.Cause(ctx))
+		}
 	}
 	if got := hex.EncodeToString(hash.Sum(nil)); got != f.Blob {
-		return fmt.Errorf("%w: got %s, want %s", errWrongHash, got, f.Blob)
+		return fmt.Errorf("%w: got %s, want %s; pull again, and if it recurs suspect a proxy or HF_ENDPOINT", errWrongHash, got, f.Blob)
 	}
 	return nil
 }

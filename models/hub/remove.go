@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"twofold/models/durable"
 )
 
 // claims gives the model for which each of our blobs was fetched.
@@ -77,10 +79,31 @@ func (c Cache) Fetched(repo, link string) bool {
 	return exists(c.claim(repo, blob)) && !exists(c.partial(repo, blob))
 }
 
+// Links lists the files in any snapshot whose blobs were fetched for a model.
+func (c Cache) Links(repo, model string) (links []string) {
+	claims := c.claims(repo)
+	for _, name := range filesUnder(c.path(repo, "snapshots")) {
+		if link := c.path(repo, "snapshots", name); claims[linkedBlob(link)] == model {
+			links = append(links, link)
+		}
+	}
+	return links
+}
+
 // Remove deletes those of the links that are Fetched, the blobs that only they
-// use, and whatever is unfinished of the model.
+// use, and whatever is unfinished of the model. It refuses while the repository has a Hold.
 func (c Cache) Remove(repo, model string, links []string) error {
-	var errs []error
+	lock, err := c.lock(repo, repoLock)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if free, err := lock.TryLock(); err != nil {
+		return err
+	} else if !free {
+		return fmt.Errorf("%s is being pulled; wait for that, or stop it", repo)
+	}
+	errs := []error{c.removeStrays(repo)}
 	var released []string
 	for _, link := range links {
 		if c.Fetched(repo, link) {
@@ -90,7 +113,7 @@ func (c Cache) Remove(repo, model string, links []string) error {
 	}
 	for blob, owner := range c.unlinked(repo) {
 		if owner == model || slices.Contains(released, blob) {
-			errs = append(errs, c.removeBlob(repo, blob))
+			errs = append(errs, c.discard(repo, blob))
 		}
 	}
 	for _, snapshot := range c.Snapshots(repo) {
@@ -105,23 +128,25 @@ func (c Cache) Remove(repo, model string, links []string) error {
 	return errors.Join(errs...)
 }
 
-func (c Cache) removeBlob(repo, blob string) error {
-	lock, err := c.lock(repo, blob)
-	if err != nil {
-		return err
+// removeStrays deletes what only a killed writer leaves: drafts, and partial files without a claim.
+func (c Cache) removeStrays(repo string) (err error) {
+	for _, name := range filesUnder(c.path(repo, ownFolder)) {
+		blob, isPartial := strings.CutSuffix(name, partialSuffix)
+		if isPartial && !exists(c.claim(repo, blob)) || strings.HasSuffix(name, durable.DraftSuffix) {
+			err = errors.Join(err, os.Remove(c.path(repo, ownFolder, name)))
+		}
 	}
-	defer lock.Close()
-	if free, err := lock.TryLock(); err != nil {
-		return err
-	} else if !free {
-		return fmt.Errorf("%s is being downloaded; stop that first", repo)
-	}
-	return c.discard(repo, blob)
+	return err
 }
 
-// discard needs the blob's lock. The claim goes first, so that it never passes to another program's blob.
+// discard needs the blob's lock or the repository's. It undoes the steps of a fetch in
+// reverse, so that a kill leaves neither a blob without its claim nor a claim without its file.
 func (c Cache) discard(repo, blob string) error {
-	for _, path := range []string{c.claim(repo, blob), c.ownFile(repo, blob)} {
+	partial := c.partial(repo, blob)
+	if err := os.Rename(c.ownFile(repo, blob), partial); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, path := range []string{c.claim(repo, blob), partial} {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

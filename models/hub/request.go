@@ -33,13 +33,13 @@ var errSilent = transient{error: errors.New("the server stopped sending")}
 // the hub's answer holds the file's hash and the storage host's does not.
 func (c *Client) send(ctx context.Context, method, path, byteRange string) (*http.Response, error) {
 	if c.Offline {
-		return nil, errors.New("HF_HUB_OFFLINE forbids downloads")
+		return nil, errors.New("HF_HUB_OFFLINE forbids downloads; unset it")
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	request, err := http.NewRequestWithContext(ctx, method, c.Endpoint+path, nil)
-	if err != nil {
+	if err != nil || request.URL.Host == "" || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
 		cancel(nil)
-		return nil, fmt.Errorf("HF_ENDPOINT: %w", err)
+		return nil, fmt.Errorf("HF_ENDPOINT is %q; it must be an address like https://huggingface.co", c.Endpoint)
 	}
 	request.Header.Set("User-Agent", "twofold")
 	request.Header.Set("Accept-Encoding", "identity")
@@ -50,6 +50,7 @@ func (c *Client) send(ctx context.Context, method, path, byteRange string) (*htt
 		request.Header.Set("Range", byteRange)
 	}
 	atHub := func(u *url.URL) bool { return u.Scheme == request.URL.Scheme && u.Host == request.URL.Host }
+	host := request.URL.Host // the last one that was tried
 	client := http.Client{Transport: transport, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
 		if method == http.MethodHead && (!atHub(next.URL) || next.Response.Header.Get("X-Linked-Size") != "") {
 			return http.ErrUseLastResponse
@@ -57,7 +58,7 @@ func (c *Client) send(ctx context.Context, method, path, byteRange string) (*htt
 		if len(earlier) >= maxRedirects {
 			return errors.New("too many redirects")
 		}
-		if !atHub(next.URL) {
+		if host = next.URL.Host; !atHub(next.URL) {
 			next.Header.Del("Authorization")
 		}
 		return nil
@@ -66,7 +67,7 @@ func (c *Client) send(ctx context.Context, method, path, byteRange string) (*htt
 	response, err := client.Do(request)
 	if body.alarm.Stop(); err != nil {
 		defer cancel(nil)
-		return nil, cmp.Or(context.Cause(ctx), connectionError(request.URL.Host, err))
+		return nil, cmp.Or(context.Cause(ctx), connectionError(host, err))
 	}
 	body.ReadCloser, response.Body = response.Body, body
 	if response.StatusCode >= http.StatusBadRequest {
@@ -109,7 +110,7 @@ type transient struct {
 func connectionError(host string, err error) error {
 	err = fmt.Errorf("cannot reach %s: %w", host, cmp.Or(errors.Unwrap(err), err))
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
-		return err
+		return fmt.Errorf("%w; check the network, and HF_ENDPOINT if it is set", err)
 	}
 	return transient{error: err}
 }
@@ -145,8 +146,13 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 	for tried := 0; ; tried++ {
 		err := attempt()
 		passing, ok := errors.AsType[transient](err)
-		if !ok || tried == maxAttempts-1 || passing.wait > longestPause {
+		switch {
+		case !ok:
 			return err
+		case passing.wait > longestPause:
+			return fmt.Errorf("%w; pull again in %v, as the server asks", err, passing.wait)
+		case tried == maxAttempts-1:
+			return fmt.Errorf("%w; check the network and pull again, which keeps what has arrived", err)
 		}
 		select {
 		case <-time.After(max(passing.wait, c.Pause<<tried)):

@@ -9,10 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-	"github.com/shirou/gopsutil/v3/disk"
-
 	"twofold/models"
+	"twofold/models/durable"
 	"twofold/models/hub"
 )
 
@@ -33,7 +31,7 @@ func (s *Store) Pull(ctx context.Context, name string, options PullOptions) (Ent
 	p := &pull{Download: hub.Download{Client: s.Hub, Cache: s.Cache, BytesPerSecond: options.BytesPerSecond, Progress: options.Progress}}
 	path, err := p.run(ctx, ref)
 	if err != nil {
-		return Entry{}, fmt.Errorf("pulling %s: %w", ref, err)
+		return Entry{}, fmt.Errorf("pulling %s: %w", ref, durable.Explain(err, hub.InAnotherCache))
 	}
 	e := Entry{Name: p.Model, Path: path, Source: SourceHub}
 	if s.describe(&e); e.Problem != "" {
@@ -59,32 +57,35 @@ func (p *pull) run(ctx context.Context, ref reference) (path string, err error) 
 	}
 	v := variants[chosen]
 	p.Model = reference{ref.repo, v.quant, ref.revision}.String()
+	err = p.fetch(ctx, v, ref.revision)
+	if _, refused := errors.AsType[refusal](err); refused || err == nil {
+		// An interrupted pull of an older commit may have left blobs too. What cannot go now is listed.
+		_ = p.Cache.Remove(ref.repo, p.Model, nil)
+	}
+	return v.path(p.Cache.Folder(ref.repo, p.revision.Commit)), err
+}
+
+func (p *pull) fetch(ctx context.Context, v variant, revision string) (err error) {
+	defer p.Cache.Hold(ctx, p.revision.Repo)()
 	if v.files == nil {
 		err = p.planFolder(ctx)
 	} else {
 		err = p.planGGUF(ctx, v.files)
 	}
-	if refused, ok := errors.AsType[refusal](err); ok {
-		return "", errors.Join(refused.error, p.Cache.Remove(ref.repo, p.Model, nil))
-	} else if err != nil {
-		return "", err
+	if err != nil {
+		return err
 	}
 	for _, f := range p.files {
 		if _, err := p.Fetch(ctx, f); err != nil {
-			return "", err
+			return err
 		}
 	}
 	for _, f := range p.files {
 		if err := p.Cache.Link(f); err != nil {
-			return "", err
+			return err
 		}
 	}
-	if err := p.Cache.SetRef(ref.repo, ref.revision, p.revision.Commit); err != nil {
-		return "", err
-	}
-	// An interrupted pull of an older commit may have left blobs. Those that are in use stay, and are listed.
-	_ = p.Cache.Remove(ref.repo, p.Model, nil)
-	return v.path(p.Cache.Folder(ref.repo, p.revision.Commit)), nil
+	return p.Cache.SetRef(p.revision.Repo, revision, p.revision.Commit)
 }
 
 func noSuchVariant(variants []variant, quant string) error {
@@ -132,18 +133,23 @@ func (p *pull) planGGUF(ctx context.Context, shards []string) error {
 		return err
 	}
 	for _, f := range p.files {
-		path, err := p.Peek(ctx, f, models.GGUFHeaderBytes)
+		err := p.Peek(ctx, f, models.GGUFHeaderBytes, func(path string) error {
+			if err := models.CheckGGUF(path); err != nil {
+				return refusal{err}
+			}
+			return nil
+		})
 		if err != nil {
 			return err
-		}
-		if err := models.CheckGGUF(path); err != nil {
-			return refusal{fmt.Errorf("%s: %w", f.Name, err)}
 		}
 	}
 	return p.add(ctx, models.SideGGUF(shards[0], p.revision.Files)...)
 }
 
 func (p *pull) offers(name string) bool { return slices.Contains(p.revision.Files, name) }
+
+// mostInspectedBytes bounds what is read into memory.
+const mostInspectedBytes = 256 << 20
 
 // inspect adds and fetches a small file, and refuses the model if that is absent or fails the check.
 func (p *pull) inspect(ctx context.Context, name string, check func([]byte) error) error {
@@ -153,7 +159,11 @@ func (p *pull) inspect(ctx context.Context, name string, check func([]byte) erro
 	if err := p.add(ctx, name); err != nil {
 		return err
 	}
-	path, err := p.Fetch(ctx, p.files[len(p.files)-1])
+	f := p.files[len(p.files)-1]
+	if f.Size > mostInspectedBytes {
+		return refusal{fmt.Errorf("%s is larger than the limit of %d MiB", name, mostInspectedBytes>>20)}
+	}
+	path, err := p.Fetch(ctx, f)
 	if err != nil {
 		return err
 	}
@@ -176,16 +186,12 @@ func (p *pull) add(ctx context.Context, names ...string) error {
 		}
 		p.files = append(p.files, f)
 	}
-	var missing uint64
+	var missing int64
 	for _, f := range p.files {
-		missing += uint64(p.Cache.Missing(f))
+		missing += p.Cache.Missing(f)
 	}
 	if err := os.MkdirAll(string(p.Cache), 0o777); err != nil {
 		return err
 	}
-	// Some network file systems report no size at all.
-	if usage, err := disk.Usage(string(p.Cache)); err == nil && usage.Total > 0 && missing > usage.Free {
-		return fmt.Errorf("it needs %s more, but %s has only %s free; HF_HUB_CACHE names another folder", humanize.Bytes(missing), p.Cache, humanize.Bytes(usage.Free))
-	}
-	return nil
+	return durable.CheckRoom(string(p.Cache), missing)
 }

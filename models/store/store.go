@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"twofold/models"
+	"twofold/models/durable"
 	"twofold/models/hub"
 )
 
@@ -193,6 +194,8 @@ func (s *Store) describe(e *Entry) {
 	e.Family, e.Context, e.Problem = h.family, h.context, h.problem
 }
 
+const leaveIt = "leave the model there"
+
 // Remove deletes a pulled model with its aliases, or what a pull has left unfinished.
 func (s *Store) Remove(name string) error {
 	target, err := s.unalias(name)
@@ -205,29 +208,32 @@ func (s *Store) Remove(name string) error {
 		return fmt.Errorf("%w: %q", ErrNotFound, name)
 	}
 	e := all[i]
-	if !s.pulled(e) {
+	files, _ := models.Files(e.Path)
+	if e.Partial {
+		// A pull or a removal that was killed has left some files linked.
+		files = s.Cache.Links(e.repo, e.Name)
+	} else if !s.pulled(e) {
 		// Another program's model may have the name of an interrupted pull.
 		if i := slices.IndexFunc(all, func(left Entry) bool { return left.Partial && left.Name == e.Name }); i >= 0 {
-			return s.Cache.Remove(all[i].repo, e.Name, nil)
+			return durable.Explain(s.Cache.Remove(all[i].repo, e.Name, nil), leaveIt)
 		}
 		return fmt.Errorf("%s was not downloaded by Twofold, so it stays at %s", e.Name, e.Path)
 	}
-	files, _ := models.Files(e.Path)
 	for _, other := range all {
 		if other.repo == e.repo && other.Path != e.Path && !other.Partial { // quantisations may share a predictor's file
 			shared, _ := models.Files(other.Path)
 			files = slices.DeleteFunc(files, func(file string) bool { return slices.Contains(shared, file) })
 		}
 	}
-	if err := s.Cache.Remove(e.repo, e.Name, files); err != nil {
-		return err
+	if err := s.Cache.Remove(e.repo, e.Name, files); err != nil || e.Partial {
+		return durable.Explain(err, leaveIt)
 	}
 	return s.dropAliasesOf(e.Name)
 }
 
-// pulled reports whether a model is whole, with weights that Twofold downloaded.
+// pulled reports whether a whole model has weights that Twofold downloaded.
 func (s *Store) pulled(e Entry) bool {
-	if e.Partial || e.Source != SourceHub {
+	if e.Source != SourceHub {
 		return false
 	}
 	weights, _ := models.WeightFiles(e.Path)
