@@ -3,54 +3,35 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/BurntSushi/toml"
+
+	"twofold/models/durable"
 )
 
 // Set writes one setting, such as "models", name, "pinned", into the file, and
 // leaves every other line and comment as it is. It makes the file if need be.
 func Set(path string, value any, key ...string) error {
-	// A link into someone's dotfiles stays a link.
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
-	old, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	text, err := edit(string(old), key, value)
+	err := os.MkdirAll(filepath.Dir(path), 0o700)
 	if err == nil {
-		_, err = parse(text)
+		// A new file is private, since it may come to hold keys.
+		err = durable.Update(path, 0o600, func(old []byte) ([]byte, error) {
+			text, err := edit(string(old), key, value)
+			if err == nil {
+				_, err = parse(text)
+			}
+			return []byte(text), err
+		})
 	}
 	if err != nil {
-		return fmt.Errorf("cannot set %s in %s: %w", toml.Key(key), path, err)
+		return fmt.Errorf("cannot set %s in %s: %w", toml.Key(key), path, durable.Explain(err, durable.InAnotherHome))
 	}
-	mode := fs.FileMode(0o600) // it may hold keys
-	if info, err := os.Stat(path); err == nil {
-		mode = info.Mode().Perm()
-	}
-	if err := os.WriteFile(path+".new", []byte(text), mode); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return nil
 }
 
 // edit proposes small changes to the text, and takes the first that the parser

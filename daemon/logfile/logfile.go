@@ -4,45 +4,60 @@ package logfile
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"runtime/debug"
 	"sync"
 	"time"
+
+	"twofold/models/durable"
 )
 
 // mostBytes is the size at which a log moves to its name with ".1", over the one before.
 const mostBytes = 8 << 20
 
-// Writer appends to a log. It drops what it cannot write, since a full disk
-// is no reason to stop serving.
+// Writer appends to a log, which other processes may append to, move or remove.
+// It drops what it cannot write, since a full disk is no reason to stop serving.
 type Writer struct {
-	path string
-	mu   sync.Mutex
-	file *os.File
-	size int64
+	path    string
+	mu      sync.Mutex
+	file    *os.File
+	failing bool
 }
 
 // New returns a writer that makes the file, for its user's eyes alone, at the first write.
 func New(path string) *Writer { return &Writer{path: path} }
 
+// Write says on standard error when it begins to drop text.
 func (w *Writer) Write(text []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.size > mostBytes {
-		w.file.Close()
-		os.Rename(w.path, w.path+".1")
-		w.file, w.size = nil, 0
+	err := w.findFile()
+	if err == nil {
+		_, err = w.file.Write(text)
 	}
-	if w.file != nil || w.open() == nil {
-		n, _ := w.file.Write(text)
-		w.size += int64(n)
+	if err != nil && !w.failing {
+		fmt.Fprintln(os.Stderr, "Going on without a log:", durable.Explain(err, durable.InAnotherHome))
 	}
+	w.failing = err != nil
 	return len(text), nil
 }
 
-func (w *Writer) open() error {
+// findFile moves a full log away, and opens whichever file has the path then.
+func (w *Writer) findFile() error {
+	if info := w.inPlace(); info != nil && info.Size() <= mostBytes {
+		return nil
+	}
+	// Of two writers that find it full, the second must not move the new log over the old.
+	if w.file != nil && durable.Lock(w.file) == nil && w.inPlace() != nil {
+		os.Rename(w.path, w.path+".1")
+	}
+	// The runtime shares the open file, and so its lock.
+	debug.SetCrashOutput(nil, debug.CrashOptions{})
+	w.file.Close()
+	w.file = nil
 	if err := os.MkdirAll(filepath.Dir(w.path), 0o700); err != nil {
 		return err
 	}
@@ -51,8 +66,16 @@ func (w *Writer) open() error {
 		return err
 	}
 	w.file = file
-	w.size, _ = file.Seek(0, io.SeekEnd)
 	return debug.SetCrashOutput(file, debug.CrashOptions{})
+}
+
+// inPlace describes the open file if it has the path still.
+func (w *Writer) inPlace() os.FileInfo {
+	open, _ := w.file.Stat()
+	if named, err := os.Stat(w.path); err != nil || !os.SameFile(open, named) {
+		return nil
+	}
+	return open
 }
 
 // Close releases the file.

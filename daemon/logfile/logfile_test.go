@@ -34,3 +34,20 @@ func TestTailFollowsALogAcrossItsMove(t *testing.T) {
 		t.Errorf("the new file holds %.20q (%v)", text, err)
 	}
 }
+
+func TestTwoWritersMoveALogOnce(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "twofold.log")
+	first, second := New(path), New(path)
+	defer first.Close()
+	defer second.Close()
+	long := strings.Repeat("x", mostBytes) + "\n"
+	io.WriteString(second, "old\n")
+	io.WriteString(first, long)
+	io.WriteString(first, "one\n")
+	io.WriteString(second, "two\n")
+	for name, want := range map[string]string{path: "one\ntwo\n", path + ".1": "old\n" + long} {
+		if text, err := os.ReadFile(name); string(text) != want {
+			t.Errorf("%s holds %d bytes, from %.20q (%v)", name, len(text), text, err)
+		}
+	}
+}

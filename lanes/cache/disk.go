@@ -6,9 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/shirou/gopsutil/v3/disk"
+	"twofold/models/durable"
 )
 
 // ShortestOnDisk is the fewest tokens that are worth a snapshot on disk.
@@ -26,7 +27,7 @@ const batchBytes = 16 << 20
 // docs/scheduler.md describes the format.
 type Disk struct {
 	Folder   string
-	Limit    int64 // of all files under Folder, whatever their identity
+	Limit    int64 // of all files under Folder, whatever their identity, but for those of a newer format
 	KeepFree int64 // on the file system, below which nothing is written
 	// Identity names all that the bits depend on: checkpoint, lane, device, kernels and build.
 	Identity              string
@@ -97,10 +98,8 @@ func (d *Disk) Load(s *Sequence, firstPage int, deliver func([]Part) error) erro
 		} else {
 			bytes, free = free[:d.PageBytes], free[d.PageBytes:]
 		}
-		f := d.file(s, part)
-		if err := f.read(bytes); err != nil {
-			os.Remove(f.path)
-			os.Remove(d.file(s, State).path)
+		if err := d.file(s, part).read(bytes); err != nil {
+			d.removeDamaged(s, pages[:d.PageBytes])
 			return err
 		}
 		if batch = append(batch, Part{part, bytes}); len(free) == 0 || part == State {
@@ -114,10 +113,23 @@ func (d *Disk) Load(s *Sequence, firstPage int, deliver func([]Part) error) erro
 	return nil
 }
 
+// removeDamaged looks at every page, since a power cut tears many and Save writes only what is missing.
+func (d *Disk) removeDamaged(s *Sequence, page []byte) {
+	for _, part := range parts(s, 0) {
+		if f := d.file(s, part); part == State || f.read(page) != nil {
+			os.Remove(f.path)
+		}
+	}
+}
+
 // Save writes what is missing of the snapshot after all of s, which was last used
 // at the given time. It calls export to fill each part. A snapshot is left out
 // if the limit has room for it only at the cost of those used since.
 func (d *Disk) Save(s *Sequence, used time.Time, export func(Part) error) error {
+	return durable.Explain(d.save(s, used, export), "set cache.disk = false")
+}
+
+func (d *Disk) save(s *Sequence, used time.Time, export func(Part) error) error {
 	missing := d.touch(s, used)
 	if len(missing) == 0 {
 		return nil
@@ -151,6 +163,14 @@ func (d *Disk) makeRoom(bytes int64, before time.Time) (fits bool, err error) {
 		}
 	}
 	files, err := list(d.Folder)
+	files = slices.DeleteFunc(files, func(f stored) bool {
+		// A draft is removed if its writer was killed, and is otherwise about to be renamed.
+		if strings.HasSuffix(f.path, durable.DraftSuffix) {
+			durable.RemoveAbandoned(f.path)
+			return true
+		}
+		return f.version > formatVersion
+	})
 	excess, now := sizeOf(files)+bytes-d.Limit, time.Now()
 	// A file from the future, after a clock was set back, must not be safe until then.
 	files = slices.DeleteFunc(files, func(f stored) bool { return !f.used.Before(before) && !f.used.After(now) })
@@ -163,10 +183,7 @@ func (d *Disk) makeRoom(bytes int64, before time.Time) (fits bool, err error) {
 			return false, err
 		}
 	}
-	usage, err := disk.Usage(d.Folder)
-	if err == nil && int64(usage.Free)-bytes < d.KeepFree {
-		err = fmt.Errorf("the disk that holds %s is nearly full", d.Folder)
-	}
+	err = durable.CheckRoom(d.Folder, bytes+d.KeepFree)
 	return err == nil, err
 }
 

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,7 +12,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"time"
+
+	"twofold/models/durable"
 )
 
 const (
@@ -50,29 +54,29 @@ func (f file) read(payload []byte) error {
 }
 
 // write does not sync: a file that a power cut tears fails its checksum, and is a miss.
+// A snapshot is hundreds of files, and has two seconds to be written when its model is unloaded.
 func (f file) write(payload []byte, used time.Time) error {
-	partial, err := os.CreateTemp(filepath.Dir(f.path), "partial-")
+	draft, err := durable.Begin(f.path+durable.DraftSuffix, 0o600)
 	if err != nil {
 		return err
 	}
-	_, headerErr := partial.Write(f.header(payload))
-	_, payloadErr := partial.Write(payload)
-	if err = errors.Join(headerErr, payloadErr, partial.Close(), os.Chtimes(partial.Name(), time.Time{}, used)); err == nil {
-		err = os.Rename(partial.Name(), f.path)
+	defer draft.Close()
+	_, headerErr := draft.Write(f.header(payload))
+	_, payloadErr := draft.Write(payload)
+	if err := cmp.Or(headerErr, payloadErr, os.Chtimes(draft.Name(), time.Time{}, used)); err != nil {
+		return err
 	}
-	if err != nil {
-		os.Remove(partial.Name())
-	}
-	return err
+	return os.Rename(draft.Name(), f.path)
 }
 
 // ours matches the paths that any version writes. Nothing else is counted or removed.
-var ours = regexp.MustCompile(`^v\d+/[0-9a-f]{32}/`)
+var ours = regexp.MustCompile(`^v(\d+)/[0-9a-f]{32}/`)
 
 type stored struct {
-	path string
-	size int64
-	used time.Time
+	path    string
+	size    int64
+	used    time.Time
+	version int
 }
 
 func (f stored) remove() error { return unlessGone(os.Remove(f.path)) }
@@ -86,10 +90,11 @@ func sizeOf(files []stored) (total int64) {
 
 func list(folder string) (files []stored, err error) {
 	err = fs.WalkDir(os.DirFS(folder), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && ours.MatchString(path) {
+		if match := ours.FindStringSubmatch(path); err == nil && !entry.IsDir() && match != nil {
+			version, _ := strconv.Atoi(match[1])
 			var info fs.FileInfo
 			if info, err = entry.Info(); err == nil {
-				files = append(files, stored{filepath.Join(folder, path), info.Size(), info.ModTime()})
+				files = append(files, stored{filepath.Join(folder, path), info.Size(), info.ModTime(), version})
 			}
 		}
 		return unlessGone(err)
@@ -108,11 +113,11 @@ func unlessGone(err error) error {
 	return err
 }
 
-// Clear removes every snapshot under a Disk's folder, and says how many bytes they held.
+// Clear removes the snapshots of every version under a Disk's folder, and says how many bytes they held.
 func Clear(folder string) (int64, error) {
 	files, err := list(folder)
 	for i := 0; i < len(files) && err == nil; i++ {
 		err = files[i].remove()
 	}
-	return sizeOf(files), err
+	return sizeOf(files), durable.Explain(err, "leave the files there")
 }

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"twofold/models"
+	"twofold/models/durable"
 )
 
 // Options say what to write.
@@ -56,25 +57,16 @@ func Write(ctx context.Context, source, destination string, options Options) (Re
 	if err != nil {
 		return Report{}, err
 	}
-	destination = filepath.Clean(destination)
-	if _, err := os.Lstat(destination); !errors.Is(err, fs.ErrNotExist) {
-		return Report{}, cmp.Or(err, fmt.Errorf("%s exists already; name a new folder", destination))
-	}
-	if err := os.MkdirAll(filepath.Dir(destination), 0o777); err != nil {
-		return Report{}, err
-	}
-	scratch, err := os.MkdirTemp(filepath.Dir(destination), ".quantizing-")
+	err = durable.WriteFolder(destination, func(draft string) error {
+		if err := writeShards(ctx, draft, jobs, options.Progress); err != nil {
+			return err
+		}
+		return cmp.Or(writeJSON(filepath.Join(draft, models.ConfigFile), settings), copyTextFiles(source, draft))
+	})
 	if err != nil {
-		return Report{}, err
+		return Report{}, durable.Explain(err, "name a folder elsewhere")
 	}
-	defer os.RemoveAll(scratch)
-	if err := writeShards(ctx, scratch, jobs, options.Progress); err != nil {
-		return Report{}, err
-	}
-	if err := cmp.Or(writeJSON(filepath.Join(scratch, models.ConfigFile), settings), copyTextFiles(source, scratch), os.Chmod(scratch, 0o755)); err != nil {
-		return Report{}, err
-	}
-	return report(checkpoint, jobs), os.Rename(scratch, destination)
+	return report(checkpoint, jobs), nil
 }
 
 func plan(checkpoint *models.Checkpoint, options Options) (jobs []*job, settings config, err error) {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"twofold/models"
+	"twofold/models/durable"
 )
 
 const (
@@ -23,6 +24,9 @@ func writeShards(ctx context.Context, folder string, jobs []*job, progress func(
 	var total, written int64
 	for _, j := range jobs {
 		total += j.bytes()
+	}
+	if err := durable.CheckRoom(folder, total); err != nil {
+		return err
 	}
 	weightMap := map[string]string{}
 	for name, shard := range shardsOf(jobs) {
@@ -83,7 +87,7 @@ func writeShard(ctx context.Context, path string, jobs []*job, done func(*job)) 
 		}
 		done(j)
 	}
-	return file.Sync()
+	return nil
 }
 
 // layOut places the outputs end to end, and returns the header that says so.

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gofrs/flock"
+	"twofold/models/durable"
 )
 
 const aliasVersion = 1
@@ -27,18 +27,26 @@ var aliasPattern = regexp.MustCompile(`^` + word + `(/` + word + `)?(:` + word +
 
 // Aliases gives the name or path that each alias stands for.
 func (s *Store) Aliases() (map[string]string, error) {
-	file := aliasFile{aliasVersion, map[string]string{}}
 	text, err := os.ReadFile(s.AliasFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return file.Aliases, nil
-	} else if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if err := json.Unmarshal(text, &file); err != nil {
-		return nil, fmt.Errorf("%s: %w", s.AliasFile, err)
+	return s.parseAliases(text)
+}
+
+func (s *Store) parseAliases(text []byte) (map[string]string, error) {
+	file := aliasFile{aliasVersion, map[string]string{}}
+	if len(text) == 0 {
+		return file.Aliases, nil
 	}
-	if file.Version != aliasVersion || file.Aliases == nil {
-		return nil, fmt.Errorf("%s is no version %d file of aliases", s.AliasFile, aliasVersion)
+	// The version is read even where the rest has another shape.
+	switch err := json.Unmarshal(text, &file); {
+	case file.Version > aliasVersion:
+		return nil, fmt.Errorf("%s is of version %d, from a newer Twofold; upgrade, or move the file away", s.AliasFile, file.Version)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w; correct the file, or move it away", s.AliasFile, err)
+	case file.Version != aliasVersion || file.Aliases == nil:
+		return nil, fmt.Errorf("%s is no version %d file of aliases; correct it, or move it away", s.AliasFile, aliasVersion)
 	}
 	return file.Aliases, nil
 }
@@ -93,28 +101,29 @@ func (s *Store) RemoveAlias(alias string) error {
 }
 
 func (s *Store) dropAliasesOf(model string) error {
+	if aliases, err := s.Aliases(); !slices.Contains(slices.Collect(maps.Values(aliases)), model) {
+		return err // without a write, which a full or read-only disk would refuse
+	}
 	return s.editAliases(func(aliases map[string]string) {
 		maps.DeleteFunc(aliases, func(_, name string) bool { return name == model })
 	})
 }
 
 func (s *Store) editAliases(edit func(map[string]string)) error {
-	lock := flock.New(s.AliasFile + ".lock")
-	if err := cmp.Or(os.MkdirAll(filepath.Dir(s.AliasFile), 0o777), lock.Lock()); err != nil {
-		return err
+	err := os.MkdirAll(filepath.Dir(s.AliasFile), 0o700)
+	if err == nil {
+		err = durable.Update(s.AliasFile, 0o666, func(old []byte) ([]byte, error) {
+			aliases, err := s.parseAliases(old)
+			if err != nil {
+				return nil, err
+			}
+			edit(aliases)
+			text, err := json.MarshalIndent(aliasFile{aliasVersion, aliases}, "", "  ")
+			return append(text, '\n'), err
+		})
 	}
-	defer lock.Close()
-	aliases, err := s.Aliases()
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot save the aliases: %w", durable.Explain(err, durable.InAnotherHome))
 	}
-	edit(aliases)
-	text, err := json.MarshalIndent(aliasFile{aliasVersion, aliases}, "", "  ")
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(s.AliasFile+".new", append(text, '\n'), 0o666); err != nil {
-		return err
-	}
-	return os.Rename(s.AliasFile+".new", s.AliasFile)
+	return nil
 }
