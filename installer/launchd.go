@@ -54,14 +54,15 @@ func (d launchd) file() string {
 	return agentFile(label)
 }
 
-// escapeForPlist also hides braces from the library's templates.
+func (launchd) name() string { return label }
+
 func escapeForPlist(text string) string {
 	var escaped strings.Builder
 	xml.EscapeText(&escaped, []byte(text))
-	return strings.ReplaceAll(escaped.String(), "{", "&#123;")
+	return escaped.String()
 }
 
-func (d launchd) definition(j job) (string, *service.Config) {
+func (d launchd) definition(j job) string {
 	var environment strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(j.environment)) {
 		fmt.Fprintf(&environment, "<key>%s</key><string>%s</string>", name, escapeForPlist(j.environment[name]))
@@ -70,8 +71,7 @@ func (d launchd) definition(j job) (string, *service.Config) {
 	if d.system {
 		keys += "\t<key>UserName</key><string>" + account + "</string>\n"
 	}
-	text := fmt.Sprintf(plist, label, keys)
-	return text, &service.Config{Name: label, Option: service.KeyValue{"LaunchdConfig": text}}
+	return fmt.Sprintf(plist, label, keys)
 }
 
 func (d launchd) prepare(string) error {

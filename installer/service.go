@@ -18,6 +18,7 @@ import (
 	"github.com/kardianos/service"
 
 	"twofold/daemon/config"
+	"twofold/models/durable"
 )
 
 // ErrNotInstalled is the error of starting a service that is not there.
@@ -44,8 +45,9 @@ type State struct {
 type manager interface {
 	// file is where the service is defined.
 	file() string
-	// definition gives the library its options, and the text that they hold.
-	definition(job) (text string, options *service.Config)
+	// name is what the manager calls the service.
+	name() string
+	definition(job) string
 	// prepare makes what a program needs before its first start, or says why it cannot run.
 	prepare(program string) error
 	start(service.Service) error
@@ -115,27 +117,24 @@ func (s Service) job() job {
 	return j
 }
 
-// open returns the library's handle, with the definition that it would install.
-func (s Service) open() (handle service.Service, text string, err error) {
-	text, options := s.manager().definition(s.job())
-	options.Executable, options.Option["UserService"] = s.Program, !s.System
+// open returns the library's handle.
+func (s Service) open() (service.Service, error) {
 	// Left to itself, the library would settle for init systems that we have no definitions for.
 	systems := service.AvailableSystems()
 	i := slices.IndexFunc(systems, func(system service.System) bool {
 		return system.String() == "linux-systemd" || system.String() == "darwin-launchd"
 	})
 	if i < 0 {
-		return nil, "", errors.New("a service needs systemd or launchd")
+		return nil, errors.New("a service needs systemd or launchd")
 	}
-	handle, err = systems[i].New(nil, options)
-	return handle, text, err
+	return systems[i].New(nil, &service.Config{Name: s.manager().name(), Option: service.KeyValue{"UserService": !s.System}})
 }
 
 // State asks the service manager.
 func (s Service) State() State {
 	m := s.manager()
 	state := State{File: m.file()}
-	handle, _, err := s.open()
+	handle, err := s.open()
 	if _, missing := os.Stat(state.File); err != nil || missing != nil {
 		return state
 	}
@@ -150,24 +149,28 @@ func (s Service) Install() error {
 	if s.System && os.Geteuid() != 0 {
 		return errors.New("a system service needs root: run this with sudo")
 	}
-	handle, text, err := s.open()
+	_, err := s.open()
 	if err == nil {
 		err = s.manager().prepare(s.Program)
 	}
 	if err != nil {
 		return err
 	}
-	file := s.manager().file()
-	if old, _ := os.ReadFile(file); string(old) != text {
-		if err := s.Uninstall(); err != nil {
+	file, text := s.manager().file(), s.manager().definition(s.job())
+	old, absent := os.ReadFile(file)
+	if string(old) != text {
+		// The library would write in place, and only once the old definition is gone.
+		if err := write(file, text); err != nil {
 			return err
 		}
-		if err := handle.Install(); err != nil {
-			// The library leaves its file, and would refuse every later try.
-			return errors.Join(fmt.Errorf("installing %s: %w", file, err), remove(file))
+		if err := s.Stop(); err != nil {
+			return err
 		}
 	}
 	if err := s.SetAtLogin(true); err != nil {
+		if absent != nil {
+			err = errors.Join(err, remove(file))
+		}
 		return err
 	}
 	return s.Start()
@@ -175,7 +178,7 @@ func (s Service) Install() error {
 
 // Uninstall stops and removes the service. Models, settings and logs stay.
 func (s Service) Uninstall() error {
-	handle, _, err := s.open()
+	handle, err := s.open()
 	if err != nil || !s.State().Installed {
 		return err
 	}
@@ -187,7 +190,7 @@ func (s Service) Uninstall() error {
 
 // Start starts the service unless it runs.
 func (s Service) Start() error {
-	handle, _, err := s.open()
+	handle, err := s.open()
 	switch state := s.State(); {
 	case err != nil || state.Running:
 		return err
@@ -199,7 +202,7 @@ func (s Service) Start() error {
 
 // Stop returns once running replies have had their grace time.
 func (s Service) Stop() error {
-	handle, _, err := s.open()
+	handle, err := s.open()
 	state := s.State()
 	if err != nil || !state.Installed {
 		return err
@@ -228,7 +231,7 @@ func (s Service) setTrayAtLogin(on bool) error {
 	if _, err := os.Stat(tray); err != nil || !on {
 		return remove(path)
 	}
-	return cmp.Or(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644))
+	return write(path, text)
 }
 
 // Locate finds one of Twofold's programs for a service to run: beside this one,
@@ -249,6 +252,14 @@ func Locate(name string) (string, error) {
 		}
 	}
 	return beside, missing
+}
+
+func write(path, text string) error {
+	err := os.MkdirAll(filepath.Dir(path), 0o755)
+	if err == nil {
+		err = durable.WriteFile(path, []byte(text), 0o644)
+	}
+	return durable.Explain(err, `run "tfctl serve" yourself`)
 }
 
 func remove(path string) error {

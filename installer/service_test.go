@@ -91,7 +91,7 @@ func TestInstallReplacesAnOlderUnitAndSurvivesAFailure(t *testing.T) {
 	s.Program = awkwardProgram(t, "moved")
 	check(t, s.Install())
 	written, err := os.ReadFile(s.State().File)
-	if want, _ := s.manager().definition(s.job()); string(written) != want || !s.State().Running {
+	if want := s.manager().definition(s.job()); string(written) != want || !s.State().Running {
 		t.Errorf("the unit is\n%s\n(%v), want\n%s", written, err, want)
 	}
 }
@@ -102,7 +102,7 @@ func TestSystemdAcceptsTheUnits(t *testing.T) {
 	analyze := tool(t, "systemd-analyze")
 	for scope, system := range map[string]bool{"--user": false, "--system": true} {
 		folder := t.TempDir()
-		text, _ := systemd{system}.definition(job{awkwardProgram(t, "tfctl"), map[string]string{"HF_HOME": awkwardValue}, time.Minute})
+		text := systemd{system}.definition(job{awkwardProgram(t, "tfctl"), map[string]string{"HF_HOME": awkwardValue}, time.Minute})
 		check(t, os.WriteFile(filepath.Join(folder, unitName), []byte(text), 0o644))
 		verify := func(level string) string {
 			command := exec.Command(analyze, "verify", scope, filepath.Join(folder, unitName))
@@ -133,13 +133,13 @@ func TestAParserReadsThePlists(t *testing.T) {
 		}
 		return parsed
 	}
-	text, _ := launchd{system: true}.definition(job{program, map[string]string{"HF_HOME": awkwardValue}, time.Minute})
+	text := launchd{system: true}.definition(job{program, map[string]string{"HF_HOME": awkwardValue}, time.Minute})
 	want := map[string]any{
 		"Label": "twofold.daemon", "ProgramArguments": []any{program, "serve"}, "UserName": "_twofold", "RunAtLoad": true,
 		"KeepAlive": map[string]any{"SuccessfulExit": false}, "ProcessType": "Interactive", "ExitTimeOut": 60.0,
 		"EnvironmentVariables": map[string]any{"HF_HOME": awkwardValue},
 	}
-	if got := parse(text); !reflect.DeepEqual(got, want) || strings.Contains(text, "{{") {
+	if got := parse(text); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v from\n%s", got, text)
 	}
 	if _, text := (launchd{}).trayEntry(program); parse(text)["Program"] != program {

@@ -70,14 +70,15 @@ func (d systemd) file() string {
 	return filepath.Join(os.Getenv("HOME"), ".config/systemd/user", unitName)
 }
 
-// quoteForUnit also hides braces from the library's templates.
+func (systemd) name() string { return strings.TrimSuffix(unitName, ".service") }
+
 func quoteForUnit(text string) string {
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "\n", `\n`, "{", `\x7b`).Replace(text) + `"`
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "\n", `\n`).Replace(text) + `"`
 }
 
 var hiddenFromSystem = regexp.MustCompile(`^/(home|root|tmp|var/tmp)/`)
 
-func (d systemd) definition(j job) (string, *service.Config) {
+func (d systemd) definition(j job) string {
 	var lines strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(j.environment)) {
 		fmt.Fprintf(&lines, "Environment=%s\n", quoteForUnit(name+"="+j.environment[name]))
@@ -87,8 +88,7 @@ func (d systemd) definition(j job) (string, *service.Config) {
 		target = "multi-user.target"
 		lines.WriteString(hardening)
 	}
-	text := fmt.Sprintf(unit, quoteForUnit(j.program), j.stopTime.Seconds(), &lines, target)
-	return text, &service.Config{Name: "twofold", Option: service.KeyValue{"SystemdScript": text}}
+	return fmt.Sprintf(unit, quoteForUnit(j.program), j.stopTime.Seconds(), &lines, target)
 }
 
 func (d systemd) control(args ...string) error {
@@ -117,6 +117,7 @@ func (d systemd) start(service.Service) error { return d.control("start", unitNa
 
 func (d systemd) atLogin() bool { return d.control("is-enabled", unitName) == nil }
 
+// setAtLogin also has systemd read its units again, as enable and disable do.
 func (d systemd) setAtLogin(on bool) error {
 	if on {
 		return d.control("enable", unitName)

@@ -25,7 +25,7 @@ var layers = []struct {
 	{"daemon/worker", []string{"cpu", "cuda", "metal", "lanes", "models", "daemon/ledger", "daemon/worker"}, "a worker knows no HTTP"},
 	{"daemon", []string{"daemon", "lanes", "models"}, "only a worker touches a lane"},
 	{"tray", []string{"tray", "daemon/client", "daemon/config", "installer"}, "the tray reaches the daemon through its client"},
-	{"installer", []string{"daemon/config"}, "the installer only needs to know where files go"},
+	{"installer", []string{"daemon/config", "models/durable"}, "the installer only needs to know where files go, and to write them"},
 	{"cmd/tftray", []string{"tray"}, "it is the tray's main"},
 	{"cmd/tfctl", []string{"daemon", "installer", "lanes", "models"}, "only a worker touches a lane"},
 }
