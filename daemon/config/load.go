@@ -50,10 +50,10 @@ func parse(text string) (Config, error) {
 	c := Default()
 	meta, err := toml.Decode(text, &c)
 	if err != nil {
-		return c, err
+		return c, explainSyntax(err)
 	}
 	if unknown := meta.Undecoded(); len(unknown) > 0 {
-		return c, fmt.Errorf("unknown setting %s; config.toml.example lists them all", unknown[0])
+		return c, explainUnknown(unknown[0])
 	}
 	return c, c.Check()
 }
