@@ -95,7 +95,7 @@ func (e evaluation) measure(ctx context.Context, path string, run eval.Run, asid
 	} else if !client.IsNotFound(err) {
 		return none, err
 	}
-	run.Folder, run.Identity = filepath.Join(config.CacheFolder(), "eval"), e
+	run.Folder, run.Identity = filepath.Join(config.CacheFolder(), "eval"), []any{config.Expand(".", path), e}
 	run.Ask = func(ctx context.Context, question string, seed int64) (*report.Report, error) {
 		chat := e.Chat
 		chat.Seed, chat.Messages = &seed, []client.Message{{Role: "user", Content: question}}

@@ -2,26 +2,29 @@ package eval
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 
 	"twofold/daemon/rsa/report"
+	"twofold/models/durable"
 )
 
-// journalVersion is part of a journal's name, so that an older format is never read.
+// journalVersion is part of a journal's name, so that another version's is never read or removed.
 const journalVersion = 1
 
 // Run asks questions one at a time. It keeps a journal of their reports until
 // all are answered, so that the same run, started again, goes on where it stopped.
 type Run struct {
 	Folder   string // for journals
-	Identity any    // all that decides a report beside its question and Seed, as JSON
+	Identity any    // as JSON: which questions, and all else that decides their reports but Seed
 	Seed     int64
 	Restart  bool // disregard the journal
 	Ask      func(ctx context.Context, question string, seed int64) (*report.Report, error)
@@ -44,7 +47,7 @@ type entry struct {
 func (r Run) Do(ctx context.Context, questions []Question) ([]Outcome, error) {
 	journal, kept, err := r.openJournal()
 	if err != nil {
-		return nil, fmt.Errorf("keeping progress: %w", err)
+		return nil, notKept(err)
 	}
 	defer journal.Close()
 	var done []Outcome
@@ -58,8 +61,8 @@ func (r Run) Do(ctx context.Context, questions []Question) ([]Outcome, error) {
 			if e.Report, err = r.Ask(ctx, q.Text, e.Seed); err != nil {
 				return nil, fmt.Errorf("line %d: %w", q.Line, err)
 			}
-			if err := json.NewEncoder(journal).Encode(e); err != nil {
-				return nil, fmt.Errorf("keeping progress: %w", err)
+			if err := cmp.Or(json.NewEncoder(journal).Encode(e), journal.Sync()); err != nil {
+				return nil, notKept(err)
 			}
 		}
 		done = append(done, Outcome{q, e.Report})
@@ -67,6 +70,13 @@ func (r Run) Do(ctx context.Context, questions []Question) ([]Outcome, error) {
 	}
 	os.Remove(journal.Name()) // if it stays, it only makes the same run quick
 	return done, nil
+}
+
+func notKept(err error) error {
+	if errors.Is(err, durable.ErrLocked) {
+		return errors.New("the same evaluation is running already; wait for it, or give this one another --seed")
+	}
+	return fmt.Errorf("keeping progress: %w", durable.Explain(err, durable.InAnotherHome))
 }
 
 func (r Run) openJournal() (*os.File, map[int64]*report.Report, error) {
@@ -78,15 +88,16 @@ func (r Run) openJournal() (*os.File, map[int64]*report.Report, error) {
 		return nil, nil, err
 	}
 	name := fmt.Sprintf("v%d-%.12x.jsonl", journalVersion, sha256.Sum256(fmt.Append(identity, r.Seed)))
-	flags := os.O_RDWR | os.O_CREATE | os.O_APPEND
-	if r.Restart {
-		flags |= os.O_TRUNC
-	}
-	journal, err := os.OpenFile(filepath.Join(r.Folder, name), flags, 0o600)
+	journal, err := os.OpenFile(filepath.Join(r.Folder, name), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, nil, err
 	}
-	text, err := io.ReadAll(journal)
+	var text []byte
+	if err = durable.TryLock(journal); err == nil && r.Restart {
+		err = journal.Truncate(0)
+	} else if err == nil {
+		text, err = io.ReadAll(journal)
+	}
 	if err == nil {
 		_, err = journal.WriteString("\n") // ends a line that a crash cut short
 	}
