@@ -4,16 +4,15 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"net"
-	"strconv"
 	"sync"
-	"syscall"
 	"time"
 
+	"twofold/daemon/client"
 	"twofold/daemon/config"
 )
 
@@ -46,43 +45,11 @@ func Listen(options Options) (*Daemon, error) {
 			return nil, fmt.Errorf("%s is open to other machines, so set api.keys in %s first", settings.listen, settings.file)
 		}
 	}
-	if settings.listen == "" {
-		d.listeners, err = listenOnLoopbacks(config.DefaultPort)
-	} else {
-		d.listeners, err = listenOn(settings.listen)
-	}
-	if errors.Is(err, syscall.EADDRINUSE) {
-		err = fmt.Errorf("%w; \"tfctl status\" shows whether Twofold runs already, and --listen picks another port", err)
-	}
+	d.listeners, err = listenOn(cmp.Or(settings.listen, fmt.Sprint("localhost:", config.DefaultPort)))
 	if err != nil {
-		return nil, err
+		return nil, explainBinding(err, settings.file)
 	}
 	return d, nil
-}
-
-func listenOn(address string) ([]net.Listener, error) {
-	if host, port, _ := net.SplitHostPort(address); host == "localhost" {
-		number, _ := strconv.Atoi(port) // config.Check has seen to it
-		return listenOnLoopbacks(number)
-	}
-	listener, err := net.Listen("tcp", address)
-	return []net.Listener{listener}, err
-}
-
-// listenOnLoopbacks binds both, since apps differ in which one "localhost" means.
-func listenOnLoopbacks(port int) ([]net.Listener, error) {
-	four, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
-	if err != nil {
-		return nil, err
-	}
-	six, err := net.ListenTCP("tcp6", &net.TCPAddr{IP: net.IPv6loopback, Port: four.Addr().(*net.TCPAddr).Port})
-	switch {
-	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, errors.Join(err, four.Close())
-	case err != nil: // a machine without IPv6
-		return []net.Listener{four}, nil
-	}
-	return []net.Listener{four, six}, nil
 }
 
 // Address is where the daemon listens, as HOST:PORT.
@@ -103,6 +70,7 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	host := newHost(d.settings, d.start, d.timing)
 	app := newApp(host.life, host, d.settings.get)
 	mountControl(app, host, d.version)
+	app.Server().Name = client.ServerName
 	app.Handler() // builds the routes
 
 	var servers sync.WaitGroup

@@ -16,6 +16,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"twofold/daemon/config"
 	"twofold/daemon/remote"
@@ -23,6 +24,9 @@ import (
 
 // Control is the prefix of the daemon's own routes.
 const Control = "/twofold/v1"
+
+// ServerName is the Server header of the daemon's answers.
+const ServerName = "Twofold"
 
 // ErrNoDaemon is wrapped by the error of a call that could not connect.
 var ErrNoDaemon = errors.New("no daemon answers")
@@ -90,6 +94,17 @@ func (c *Client) Health(ctx context.Context) error {
 	return err
 }
 
+// IsTwofold reports whether what listens at HOST:PORT is a daemon. It sends no key.
+func IsTwofold(address string) bool {
+	impatient := http.Client{Transport: direct.Transport, Timeout: 5 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := impatient.Get(For(address, config.Config{}).URL + "/health")
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.Header.Get("Server") == ServerName
+}
+
 // Status describes the daemon now.
 func (c *Client) Status(ctx context.Context) (Status, error) {
 	return call[Status](ctx, c, Control+"/status", nil)
@@ -153,7 +168,7 @@ func (c *Client) open(ctx context.Context, path string, body any) (io.ReadCloser
 	defer response.Body.Close()
 	var refusal struct{ Error Error }
 	if json.NewDecoder(response.Body).Decode(&refusal) != nil || refusal.Error.Message == "" {
-		refusal.Error.Message = fmt.Sprintf("%s answered %s", c.URL+path, response.Status)
+		refusal.Error.Message = fmt.Sprintf(`%s answered %s; if another program has that address, change "listen" in config.toml or TWOFOLD_HOST`, c.URL+path, response.Status)
 	}
 	refusal.Error.Status = response.StatusCode
 	if response.StatusCode == http.StatusUnauthorized {
