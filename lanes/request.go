@@ -130,8 +130,8 @@ func (e *OverflowError) Error() string {
 		e.Tokens, e.Context, e.Context)
 }
 
-// MaxNamed is the most tokens that a request may name.
-const MaxNamed = 256
+// maxNamed is the most tokens that a request may name.
+const maxNamed = 256
 
 // Check says why a model with this context and vocabulary cannot serve the request.
 func (r *Request) Check(context, vocabulary int) error {
@@ -147,8 +147,8 @@ func (r *Request) Check(context, vocabulary int) error {
 		return fmt.Errorf("the limit of %d tokens is negative", r.MaxTokens)
 	case r.Top < 0 || r.Top > min(MaxTop, vocabulary):
 		return fmt.Errorf("top_logprobs is %d; it must be from 0 to %d", r.Top, min(MaxTop, vocabulary))
-	case len(r.Named) > MaxNamed:
-		return fmt.Errorf("%d tokens are named; the most is %d", len(r.Named), MaxNamed)
+	case len(r.Named) > maxNamed:
+		return fmt.Errorf("%d tokens are named; the most is %d", len(r.Named), maxNamed)
 	case !(s.Temperature >= 0 && s.Temperature <= 100):
 		return fmt.Errorf("temperature is %g; it must be from 0 to 100", s.Temperature)
 	case !(s.TopP >= 0 && s.TopP <= 1):

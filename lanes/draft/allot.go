@@ -118,7 +118,7 @@ func serveProven(streams []Stream, spare int) (rows int) {
 		if s := &streams[i]; s.Drafter != nil {
 			// Leave a narrow window for each of the younger copies.
 			proven--
-			s.Rows = min(s.Drafter.Offer().Most, s.Room, spare-min(proven*(FirstRows-1), spare/2))
+			s.Rows = min(s.Drafter.Offer().Most, s.Room, spare-min(proven*(firstRows-1), spare/2))
 			rows, spare = rows+s.Rows, spare-s.Rows
 		}
 	}

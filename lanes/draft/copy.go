@@ -6,8 +6,8 @@ const (
 	// matchTokens is how many of the last tokens must have occurred before.
 	// Shorter matches are mostly chance.
 	matchTokens = 8
-	// FirstRows is the narrowest copy window, its pending row included.
-	FirstRows = 16
+	// firstRows is the narrowest copy window, its pending row included.
+	firstRows = 16
 	// provenTokens is the length from which a match is taken to be a real copy.
 	provenTokens = 16
 	// longestLookBack bounds the work of measuring a new match.
@@ -42,7 +42,7 @@ type Copier struct {
 func NewCopier(mostRows int, history []int32, growth int) *Copier {
 	// A run whose place another took is found one token later, so a sparse table needs no chains.
 	c := &Copier{
-		mostRows: mostRows, rows: min(FirstRows, mostRows), seen: len(history),
+		mostRows: mostRows, rows: min(firstRows, mostRows), seen: len(history),
 		follower: make([]int32, 4<<bits.Len(uint(len(history)+growth))),
 	}
 	for at := matchTokens; at < len(history); at++ {
@@ -126,7 +126,7 @@ func (c *Copier) Draft(history []int32, count int) []int32 {
 func (c *Copier) resize(proposed, accepted int) {
 	switch c.broken = accepted < proposed; {
 	case c.broken:
-		c.rows = max(c.rows/2, min(FirstRows, c.mostRows))
+		c.rows = max(c.rows/2, min(firstRows, c.mostRows))
 	case proposed == c.rows-1:
 		c.rows = min(2*c.rows, c.mostRows)
 	}

@@ -35,7 +35,7 @@ func relativeError(got, want [][]float32) float64 {
 }
 
 // checkAgainstPlain compares an encoding's kernels with those for the same weights as floats.
-func checkAgainstPlain(t Reporter, r, plain *Rig) {
+func checkAgainstPlain(t reporter, r, plain *Rig) {
 	r.reset()
 	plain.reset()
 	tokens := r.tokens(100)
@@ -50,7 +50,7 @@ func checkAgainstPlain(t Reporter, r, plain *Rig) {
 
 // checkRouting compares a model that chooses some of its experts with its plain weights. A near tie
 // sends some rows elsewhere, so the best quarter counts. A fault in choosing or gathering moves them all.
-func checkRouting(t Reporter, r, plain *Rig) {
+func checkRouting(t reporter, r, plain *Rig) {
 	r.reset()
 	plain.reset()
 	tokens := r.tokens(100)
@@ -81,7 +81,7 @@ func withAllExperts(m *models.Model) *models.Model {
 }
 
 // checkTilings is a short form of checkCuts, cheap enough for every encoding.
-func checkTilings(t Reporter, r *Rig) {
+func checkTilings(t reporter, r *Rig) {
 	r.reset()
 	tokens := r.tokens(140)
 	want := r.sequence(t).read(tokens, 128)
@@ -91,7 +91,7 @@ func checkTilings(t Reporter, r *Rig) {
 	}
 }
 
-func checkDivergence(t Reporter, got, want [][]float32) {
+func checkDivergence(t reporter, got, want [][]float32) {
 	t.Helper()
 	var sum float64
 	for row := range want {

@@ -8,7 +8,7 @@ import (
 )
 
 // checkNeighbours puts a decode row among other rows, in numbers on both sides of every tile's edge.
-func checkNeighbours(t Reporter, r *Rig) {
+func checkNeighbours(t reporter, r *Rig) {
 	r.reset()
 	const prompt = 70
 	crowds := []int{1, 2, 7, 8, 15, 16, 31, 32, 63, 64, 127, 128, 143, 144, 159, 160, 255, 256, 300}
@@ -40,7 +40,7 @@ func checkNeighbours(t Reporter, r *Rig) {
 // longPrompt crosses several pages and the edges of attention's pieces.
 const longPrompt = 540
 
-func checkCuts(t Reporter, r *Rig) {
+func checkCuts(t reporter, r *Rig) {
 	r.reset()
 	tokens := r.tokens(longPrompt)
 	want := r.sequence(t).read(tokens, 1)
@@ -61,7 +61,7 @@ func checkCuts(t Reporter, r *Rig) {
 }
 
 // checkDrafts accepts windows up to every row, beside a stream that drafts too.
-func checkDrafts(t Reporter, r *Rig) {
+func checkDrafts(t reporter, r *Rig) {
 	r.reset()
 	tokens := r.tokens(longPrompt)
 	want := r.sequence(t).read(tokens, 100)
@@ -89,7 +89,7 @@ func checkDrafts(t Reporter, r *Rig) {
 	sameBits(t, "after a window of no rows", s.read(tokens[start:start+5], 5), want[start:start+5])
 }
 
-func checkSnapshots(t Reporter, r *Rig) {
+func checkSnapshots(t reporter, r *Rig) {
 	r.reset()
 	const start, rows = 6, 90
 	tokens := r.tokens(start + rows + 5)
@@ -112,7 +112,7 @@ func checkSnapshots(t Reporter, r *Rig) {
 	}
 }
 
-func checkTransfers(t Reporter, r *Rig) {
+func checkTransfers(t reporter, r *Rig) {
 	r.reset()
 	const cut = 100
 	tokens := r.tokens(cut + 10)
@@ -141,7 +141,7 @@ func checkTransfers(t Reporter, r *Rig) {
 	sameBits(t, "after export and import", restored.read(tokens[cut:], 10), want)
 }
 
-func checkRefusals(t Reporter, r *Rig) {
+func checkRefusals(t reporter, r *Rig) {
 	r.reset()
 	good := r.sequence(t).window(r.tokens(3), 0)
 	for name, spoil := range map[string]func(*lanes.Window){

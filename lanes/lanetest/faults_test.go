@@ -108,7 +108,7 @@ func (w *witness) Fatalf(format string, args ...any) {
 	runtime.Goexit()
 }
 
-func wantComplaint(t *testing.T, want string, check func(Reporter)) {
+func wantComplaint(t *testing.T, want string, check func(reporter)) {
 	t.Helper()
 	var w witness
 	done := make(chan struct{})
@@ -122,14 +122,14 @@ func wantComplaint(t *testing.T, want string, check func(Reporter)) {
 }
 
 func TestEveryRuleCatchesAPlantedFault(t *testing.T) {
-	plantFaults(t, testmodel.Open(t, testmodel.Path("random/hybrid-tied")).Model, Rules, plantedFaults)
+	plantFaults(t, testmodel.Open(t, testmodel.Path("random/hybrid-tied")).Model, laneRules, plantedFaults)
 }
 
-func plantFaults(t *testing.T, model *models.Model, rules []Rule, faults []plantedFault) {
+func plantFaults(t *testing.T, model *models.Model, rules []rule, faults []plantedFault) {
 	for _, rule := range rules {
 		planted := 0
 		for _, c := range faults {
-			if c.rule != rule.Name {
+			if c.rule != rule.name {
 				continue
 			}
 			planted++
@@ -137,20 +137,20 @@ func plantFaults(t *testing.T, model *models.Model, rules []Rule, faults []plant
 				c.lane.Lane = cpu.New(cpu.Options{Threads: 1})
 				rig := NewRig(t, &c.lane, model)
 				c.lane.limits = rig.Limits
-				wantComplaint(t, c.complaint, func(r Reporter) { rule.Check(r, rig) })
+				wantComplaint(t, c.complaint, func(r reporter) { rule.check(r, rig) })
 			})
 		}
 		if planted == 0 {
-			t.Errorf("no fault is planted for %q", rule.Name)
+			t.Errorf("no fault is planted for %q", rule.name)
 		}
 	}
 }
 
 func TestComparisonsFailOnNaNAndDrift(t *testing.T) {
 	nan, sound := [][]float32{{float32(math.NaN()), 0}}, [][]float32{{0, 0}}
-	wantComplaint(t, "is NaN", func(r Reporter) { sameBits(r, "itself", nan, nan) })
-	wantComplaint(t, "not finite", func(r Reporter) { checkDivergence(r, nan, sound) })
-	wantComplaint(t, "divergence", func(r Reporter) { checkDivergence(r, [][]float32{{0.25, 0}}, sound) })
+	wantComplaint(t, "is NaN", func(r reporter) { sameBits(r, "itself", nan, nan) })
+	wantComplaint(t, "not finite", func(r reporter) { checkDivergence(r, nan, sound) })
+	wantComplaint(t, "divergence", func(r reporter) { checkDivergence(r, [][]float32{{0.25, 0}}, sound) })
 }
 
 func TestTheSimulatedLaneRefusesAWindowWithAnotherHistory(t *testing.T) {
@@ -165,6 +165,6 @@ func TestTheSimulatedLaneRefusesAWindowWithAnotherHistory(t *testing.T) {
 		other.read(rig.tokens(70), 70)
 		w := s.window(rig.tokens(1), 0)
 		spoil(&w)
-		wantComplaint(t, want, func(r Reporter) { rig.round(r, w) })
+		wantComplaint(t, want, func(r reporter) { rig.round(r, w) })
 	}
 }

@@ -54,18 +54,18 @@ var plantedGuessFaults = []plantedFault{
 }
 
 func TestEveryGuessRuleCatchesAPlantedFault(t *testing.T) {
-	plantFaults(t, synthetic(t, "tiny+mtp", "q4_k"), GuessRules, plantedGuessFaults)
+	plantFaults(t, synthetic(t, "tiny+mtp", "q4_k"), guessRules, plantedGuessFaults)
 }
 
 func TestTheOraclesCatchAWrongPredictor(t *testing.T) {
 	for _, folder := range []string{testmodel.Folder(), testmodel.Path("predictors/dense"), testmodel.Path("predictors/experts")} {
-		model, check := testmodel.Open(t, folder).Model, func(r Reporter, rig *Rig) { checkChains(r, rig, readChains(r, folder)) }
+		model, check := testmodel.Open(t, folder).Model, func(r reporter, rig *Rig) { checkChains(r, rig, readChains(r, folder)) }
 		if p := model.Predictor; folder == testmodel.Folder() {
-			p.Steps, check = p.Steps[:3], func(r Reporter, rig *Rig) { checkGoldenGuesses(r, rig, testmodel.Goldens(t)[:3]) }
+			p.Steps, check = p.Steps[:3], func(r reporter, rig *Rig) { checkGoldenGuesses(r, rig, testmodel.Goldens(t)[:3]) }
 		} else {
 			p.EmbeddingNorm, p.HiddenNorm = p.HiddenNorm, p.EmbeddingNorm
 		}
 		rig := NewRig(t, cpu.New(cpu.Options{Threads: 1}), model)
-		wantComplaint(t, "the guesses are", func(r Reporter) { check(r, rig) })
+		wantComplaint(t, "the guesses are", func(r reporter) { check(r, rig) })
 	}
 }

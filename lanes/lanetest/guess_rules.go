@@ -8,8 +8,8 @@ import (
 	"twofold/lanes/sampling"
 )
 
-// GuessRules lists the promises of the Guesser interface. They need a vocabulary above lanes.CommonStep.
-var GuessRules = []Rule{
+// guessRules lists the promises of the Guesser interface. They need a vocabulary above lanes.CommonStep.
+var guessRules = []rule{
 	{"a guess ignores its neighbours", checkGuessesInCompany},
 	{"any history of a prefix guesses alike", checkGuessHistories},
 	{"a guess leaves no trace", checkGuessTraces},
@@ -19,13 +19,13 @@ var GuessRules = []Rule{
 }
 
 // after is a new sequence that has read some tokens.
-func (r *Rig) after(t Reporter, tokens []int32) *sequence {
+func (r *Rig) after(t reporter, tokens []int32) *sequence {
 	s := r.sequence(t)
 	s.feed(tokens, len(tokens))
 	return s
 }
 
-func checkGuessesInCompany(t Reporter, r *Rig) {
+func checkGuessesInCompany(t reporter, r *Rig) {
 	r.reset()
 	streams, windows := make([]*sequence, 9), make([]lanes.Window, 9)
 	for i := range streams {
@@ -56,7 +56,7 @@ func (r *Rig) ownTokens(count int) (own []int32) {
 }
 
 // checkGuessHistories reaches one prefix in every way. Its guesses run into the second page.
-func checkGuessHistories(t Reporter, r *Rig) {
+func checkGuessHistories(t reporter, r *Rig) {
 	r.reset()
 	const length, tail = lanes.PageRows - 2, 9
 	tokens, next := r.tokens(length), r.tokens(1)[0]
@@ -105,7 +105,7 @@ func checkGuessHistories(t Reporter, r *Rig) {
 }
 
 // checkGuessTraces runs the same drafted rounds twice, once with guesses between them.
-func checkGuessTraces(t Reporter, r *Rig) {
+func checkGuessTraces(t reporter, r *Rig) {
 	run := func(guessing bool) (logits [][]float32, last []int32) {
 		r.reset()
 		s := r.sequence(t)
@@ -123,7 +123,7 @@ func checkGuessTraces(t Reporter, r *Rig) {
 	sameTokens(t, "after other guesses", got, want)
 }
 
-func checkGuessVocabulary(t Reporter, r *Rig) {
+func checkGuessVocabulary(t reporter, r *Rig) {
 	r.reset()
 	s, rare := r.after(t, r.tokens(5)), 0
 	for _, token := range r.tokens(100) {
@@ -149,7 +149,7 @@ func checkGuessVocabulary(t Reporter, r *Rig) {
 }
 
 // checkGuessNoise takes a temperature at which the noise alone decides.
-func checkGuessNoise(t Reporter, r *Rig) {
+func checkGuessNoise(t reporter, r *Rig) {
 	r.reset()
 	const depth = 4
 	g := r.after(t, r.tokens(5)).guessAfter(0, depth)
@@ -173,7 +173,7 @@ func checkGuessNoise(t Reporter, r *Rig) {
 	}
 }
 
-func checkGuessRefusals(t Reporter, r *Rig) {
+func checkGuessRefusals(t reporter, r *Rig) {
 	r.reset()
 	good, guesser := r.after(t, r.tokens(3)).guessAfter(0, 2), r.Lane.(lanes.Guesser)
 	good.Common = lanes.CommonStep

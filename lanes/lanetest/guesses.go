@@ -14,7 +14,7 @@ import (
 	"twofold/models/testmodel"
 )
 
-// testGuesser checks a lane's guesses against torch, and every one of GuessRules.
+// testGuesser checks a lane's guesses against torch, and every one of guessRules.
 func testGuesser(t *testing.T, open Opener) {
 	load := func(t *testing.T, model *models.Model) *Rig {
 		rig := NewRig(t, open(t), model)
@@ -27,6 +27,7 @@ func testGuesser(t *testing.T, open Opener) {
 		checkGoldenGuesses(t, load(t, testmodel.Open(t, testmodel.Folder()).Model), testmodel.Goldens(t))
 	})
 	t.Run("goldens from GGUF", func(t *testing.T) {
+		// No stories: the goldens were made before quantisation, which turns their near ties.
 		checkGoldenGuesses(t, load(t, testmodel.Open(t, testmodel.GGUF()).Model), testmodel.Goldens(t)[1:3])
 	})
 	for _, kind := range []string{"dense", "experts"} {
@@ -35,17 +36,16 @@ func testGuesser(t *testing.T, open Opener) {
 			checkChains(t, load(t, testmodel.Open(t, folder).Model), readChains(t, folder))
 		})
 	}
-	for _, oracle := range testmodel.Oracles(t, testmodel.Path("families")) {
-		if logits := oracle.Guesses(t); logits != nil {
-			t.Run(oracle.Name+" agrees with torch", func(t *testing.T) {
-				tokens, _ := oracle.Sequence(t)
-				checkChains(t, load(t, testmodel.Open(t, oracle.Folder).Model), clearWinners(tokens, logits))
-			})
-		}
+	for _, family := range []string{"qwen3_5_moe", "qwen3_next"} {
+		t.Run(family+" agrees with torch", func(t *testing.T) {
+			oracle := testmodel.Oracle{Folder: testmodel.Path("families/" + family)}
+			tokens, _ := oracle.Sequence(t)
+			checkChains(t, load(t, testmodel.Open(t, oracle.Folder).Model), clearWinners(tokens, oracle.Guesses(t)))
+		})
 	}
-	t.Run("tiny", func(t *testing.T) { keepsRules(t, load(t, synthetic(t, "tiny+mtp", "q4_k")), GuessRules) })
+	t.Run("tiny", func(t *testing.T) { keepsRules(t, load(t, synthetic(t, "tiny+mtp", "q4_k")), guessRules) })
 	t.Run("scheduled streams equal their solo runs", func(t *testing.T) { checkScheduled(t, load(t, synthetic(t, "tiny+mtp", "q4_k"))) })
-	t.Run("tiny-moe", func(t *testing.T) { keepsRules(t, load(t, synthetic(t, "tiny-moe+mtp", "q4_k")), GuessRules[:1]) })
+	t.Run("tiny-moe", func(t *testing.T) { keepsRules(t, load(t, synthetic(t, "tiny-moe+mtp", "q4_k")), guessRules[:1]) })
 	t.Run("own tokens", func(t *testing.T) { testOwnTokens(t, open) })
 }
 
@@ -56,7 +56,7 @@ func (s *sequence) guessAfter(token int32, depth int) lanes.Guess {
 }
 
 // guess makes as few calls as the lane allows, and copies out their tokens.
-func (r *Rig) guess(t Reporter, guesses ...lanes.Guess) (chains [][]int32) {
+func (r *Rig) guess(t reporter, guesses ...lanes.Guess) (chains [][]int32) {
 	t.Helper()
 	for some := range slices.Chunk(guesses, r.Limits.Guesses) {
 		got, err := r.Lane.(lanes.Guesser).Guess(some)
@@ -83,7 +83,7 @@ func silent(w lanes.Window) lanes.Window {
 	return w
 }
 
-func sameTokens(t Reporter, what string, got, want []int32) {
+func sameTokens(t reporter, what string, got, want []int32) {
 	t.Helper()
 	if !slices.Equal(got, want) {
 		t.Fatalf("%s: the guesses are %v, want %v", what, got, want)
@@ -91,14 +91,15 @@ func sameTokens(t Reporter, what string, got, want []int32) {
 }
 
 // checkGoldenGuesses forces the golden replies side by side, and guesses after each of their tokens.
-func checkGoldenGuesses(t Reporter, r *Rig, goldens []testmodel.Golden) {
+// Each guess must be the golden one, except in the stories, which are full of near ties.
+func checkGoldenGuesses(t reporter, r *Rig, goldens []testmodel.Golden) {
 	r.reset()
 	streams := make([]*sequence, len(goldens))
 	for i, g := range goldens {
 		streams[i] = r.sequence(t)
 		streams[i].feed(g.PromptIDs, r.Limits.Rows)
 	}
-	var ties, lostTies int
+	var exact, ties, lostTies int
 	for step := 0; ; step++ {
 		var running []testmodel.Golden
 		var guesses []lanes.Guess
@@ -116,13 +117,20 @@ func checkGoldenGuesses(t Reporter, r *Rig, goldens []testmodel.Golden) {
 			g := running[i]
 			if !strings.HasPrefix(g.Name, "tell") {
 				sameTokens(t, fmt.Sprintf("%s, after token %d", g.Name, step), got, g.MTPIDs[step:][:1])
+				exact++
 			} else if ties++; got[0] != g.MTPIDs[step] {
 				lostTies++
 			}
 		}
 		r.round(t, windows...)
 	}
-	if t.Logf("%d of the stories' %d guesses differ", lostTies, ties); lostTies > ties/20 {
+	if t.Logf("%d guesses equal the goldens'", exact); exact == 0 {
+		t.Fatalf("the goldens hold no guesses")
+	}
+	if ties > 0 {
+		t.Logf("%d of the stories' %d guesses differ", lostTies, ties)
+	}
+	if lostTies > ties/20 {
 		t.Fatalf("more than one in 20 of the stories' guesses differ")
 	}
 }
@@ -134,7 +142,7 @@ type guessOracle struct {
 }
 
 // readChains reads what testdata/predictors/make.py wrote.
-func readChains(t Reporter, folder string) (oracle guessOracle) {
+func readChains(t reporter, folder string) (oracle guessOracle) {
 	text, err := os.ReadFile(filepath.Join(folder, "guesses.json"))
 	must(t, err)
 	must(t, json.Unmarshal(text, &oracle))
@@ -153,7 +161,7 @@ func clearWinners(tokens []int32, logits [][]float32) guessOracle {
 	return oracle
 }
 
-func checkChains(t Reporter, r *Rig, oracle guessOracle) {
+func checkChains(t reporter, r *Rig, oracle guessOracle) {
 	r.reset()
 	s := r.sequence(t)
 	for position, want := range oracle.Chains {

@@ -14,14 +14,14 @@ import (
 // Opener returns a new lane without a model. The suite closes it.
 type Opener func(*testing.T) lanes.Lane
 
-// Rule is one promise that a lane keeps for any model.
-type Rule struct {
-	Name  string
-	Check func(Reporter, *Rig)
+// rule is one promise that a lane keeps for any model.
+type rule struct {
+	name  string
+	check func(reporter, *Rig)
 }
 
-// Rules lists the promises of the Lane interface.
-var Rules = []Rule{
+// laneRules lists the promises of the Lane interface.
+var laneRules = []rule{
 	{"a row ignores its neighbours", checkNeighbours},
 	{"any cut of a prompt equals decoding", checkCuts},
 	{"rejected drafts leave no trace", checkDrafts},
@@ -32,7 +32,10 @@ var Rules = []Rule{
 	{"scheduled streams equal their solo runs", checkScheduled},
 }
 
-// TestLane checks accuracy against transformers, and every Rule on models of
+// arithmeticRules are those that the particulars of a family could break.
+var arithmeticRules = laneRules[:3]
+
+// TestLane checks accuracy against transformers, and every rule on models of
 // several shapes and encodings.
 func TestLane(t *testing.T, open Opener) {
 	t.Run("goldens from safetensors", func(t *testing.T) {
@@ -43,70 +46,72 @@ func TestLane(t *testing.T, open Opener) {
 	t.Run("goldens from GGUF", func(t *testing.T) {
 		checkGoldens(t, NewRig(t, open(t), testmodel.Open(t, testmodel.GGUF()).Model), quantisedWeights)
 	})
-	for _, oracle := range testmodel.Oracles(t, testmodel.Path("random")) {
-		t.Run(oracle.Name, func(t *testing.T) {
-			rig := NewRig(t, open(t), testmodel.Open(t, oracle.Folder).Model)
-			t.Run("agrees with transformers", func(t *testing.T) { checkOracle(t, rig, oracle) })
-			keepsRules(t, rig, Rules)
-		})
-	}
-	for _, oracle := range testmodel.Oracles(t, testmodel.Path("families")) {
-		t.Run(oracle.Name, func(t *testing.T) {
-			rig := NewRig(t, open(t), testmodel.Open(t, oracle.Folder).Model)
-			t.Run("agrees with transformers", func(t *testing.T) { checkOracle(t, rig, oracle) })
-			keepsRules(t, rig, Rules[:3])
-		})
-	}
-	onSynthetic := func(shape string, encodings []string, rule Rule) {
-		for _, encoding := range encodings {
-			t.Run(shape+" "+encoding, func(t *testing.T) {
-				model := synthetic(t, shape, encoding)
-				t.Run("agrees with plain weights", func(t *testing.T) {
-					smooth := withAllExperts(model)
-					checkAgainstPlain(t, NewRig(t, open(t), smooth), NewRig(t, open(t), smooth.Dequantised()))
-					if shape == "tiny-moe" {
-						checkRouting(t, NewRig(t, open(t), model), NewRig(t, open(t), model.Dequantised()))
-					}
-				})
-				keepsRules(t, NewRig(t, open(t), model), []Rule{rule})
-			})
-		}
-	}
-	onSynthetic("tiny", []string{"q8_0", "q4_k", "q5_k", "q6_k"}, Rules[0])
-	onSynthetic("tiny-moe", []string{"q4_k", "nvfp4"}, Rules[0])
-	onSynthetic("tiny-ragged", models.SyntheticEncodings(), Rule{"every tiling gives the same bits", checkTilings})
+	testOracles(t, open, testmodel.Path("random"), laneRules)
+	testOracles(t, open, testmodel.Path("families"), arithmeticRules)
+	testEncodings(t, open, "tiny", []string{"q8_0", "q4_k", "q5_k", "q6_k"}, laneRules[:1])
+	testEncodings(t, open, "tiny-moe", []string{"q4_k", "nvfp4"}, laneRules[:1])
+	testEncodings(t, open, "tiny-ragged", models.SyntheticEncodings(), []rule{{"every tiling gives the same bits", checkTilings}})
 	t.Run("guesses", func(t *testing.T) { testGuesser(t, open) })
-	t.Run("goldens from other tools' files", func(t *testing.T) {
-		folder := os.Getenv("TWOFOLD_CONVERTED")
-		if folder == "" {
-			t.Skip("TWOFOLD_CONVERTED names no folder of checkpoints from models/testmodel/testdata/formats/convert.py")
-		}
-		entries, err := os.ReadDir(folder)
-		must(t, err)
-		for _, entry := range entries {
-			t.Run(entry.Name(), func(t *testing.T) {
-				checkConverted(t, open, testmodel.Open(t, testmodel.Checkpoint(filepath.Join(folder, entry.Name()))).Model)
-			})
-		}
-	})
+	t.Run("goldens from other tools' files", func(t *testing.T) { testConverted(t, open, madeBy(t, "formats/convert.py", "TWOFOLD_CONVERTED")) })
 	t.Run("large oracles", func(t *testing.T) {
-		folder := os.Getenv("TWOFOLD_ORACLES")
-		if folder == "" {
-			t.Skip("TWOFOLD_ORACLES names no folder of checkpoints from models/testmodel/testdata/random/make.py")
-		}
-		for _, oracle := range testmodel.Oracles(t, folder) {
-			t.Run(oracle.Name, func(t *testing.T) {
-				rig := NewRig(t, open(t), testmodel.Open(t, testmodel.Checkpoint(oracle.Folder)).Model)
-				checkOracle(t, rig, oracle)
-				keepsRules(t, rig, Rules[:3])
-			})
-		}
+		testOracles(t, open, madeBy(t, "random/make.py", "TWOFOLD_ORACLES"), arithmeticRules)
 	})
 }
 
-func keepsRules(t *testing.T, rig *Rig, rules []Rule) {
+// madeBy gives the folder that a variable names, of checkpoints too large to keep with the source.
+func madeBy(t *testing.T, script, variable string) string {
+	folder := os.Getenv(variable)
+	if folder == "" {
+		t.Skipf("%s names no folder of checkpoints from models/testmodel/testdata/%s", variable, script)
+	}
+	return folder
+}
+
+func testOracles(t *testing.T, open Opener, folder string, rules []rule) {
+	for _, oracle := range testmodel.Oracles(t, folder) {
+		t.Run(oracle.Name, func(t *testing.T) {
+			path := oracle.Folder
+			if _, err := os.Stat(filepath.Join(path, models.ConfigFile)); err != nil {
+				path = testmodel.Checkpoint(path)
+			}
+			rig := NewRig(t, open(t), testmodel.Open(t, path).Model)
+			t.Run("agrees with transformers", func(t *testing.T) { checkOracle(t, rig, oracle) })
+			keepsRules(t, rig, rules)
+		})
+	}
+}
+
+func testEncodings(t *testing.T, open Opener, shape string, encodings []string, rules []rule) {
+	for _, encoding := range encodings {
+		t.Run(shape+" "+encoding, func(t *testing.T) {
+			model := synthetic(t, shape, encoding)
+			t.Run("agrees with plain weights", func(t *testing.T) {
+				smooth := withAllExperts(model)
+				checkAgainstPlain(t, NewRig(t, open(t), smooth), NewRig(t, open(t), smooth.Dequantised()))
+				if shape == "tiny-moe" {
+					checkRouting(t, NewRig(t, open(t), model), NewRig(t, open(t), model.Dequantised()))
+				}
+			})
+			keepsRules(t, NewRig(t, open(t), model), rules)
+		})
+	}
+}
+
+func testConverted(t *testing.T, open Opener, folder string) {
+	entries, err := os.ReadDir(folder)
+	if len(entries) == 0 {
+		t.Fatalf("%s holds no checkpoint: %v", folder, err)
+	}
+	for _, entry := range entries {
+		t.Run(entry.Name(), func(t *testing.T) {
+			checkConverted(t, open, testmodel.Open(t, testmodel.Checkpoint(filepath.Join(folder, entry.Name()))).Model)
+		})
+	}
+}
+
+func keepsRules(t *testing.T, rig *Rig, rules []rule) {
 	for _, rule := range rules {
-		t.Run(rule.Name, func(t *testing.T) { rule.Check(t, rig) })
+		t.Run(rule.name, func(t *testing.T) { rule.check(t, rig) })
 	}
 }
 

@@ -22,7 +22,7 @@ func testOwnTokens(t *testing.T, open Opener) {
 }
 
 // checkOwnTokens guesses among all tokens twice: as common ones, and with most of them as own ones.
-func checkOwnTokens(t Reporter, r *Rig) {
+func checkOwnTokens(t reporter, r *Rig) {
 	r.reset()
 	g := r.after(t, r.tokens(2)).guessAfter(0, 1)
 	split, own := g, 0

@@ -10,8 +10,8 @@ import (
 	"twofold/models"
 )
 
-// Reporter is the part of testing.T that rules use, so that a test can expect one to fail.
-type Reporter interface {
+// reporter is the part of testing.T that rules use, so that a test can expect one to fail.
+type reporter interface {
 	Helper()
 	Fatalf(format string, args ...any)
 	Logf(format string, args ...any)
@@ -45,7 +45,7 @@ func NewRig(t testing.TB, lane lanes.Lane, model *models.Model) *Rig {
 func (r *Rig) reset() { r.taken, r.random = [2]int{}, rand.New(rand.NewPCG(1, 2)) }
 
 // take grows a pool by one entry full of NaNs, which no result may depend on.
-func (r *Rig) take(t Reporter, pool lanes.Pool) int {
+func (r *Rig) take(t reporter, pool lanes.Pool) int {
 	t.Helper()
 	index := r.taken[pool]
 	r.taken[pool]++
@@ -63,7 +63,7 @@ func (r *Rig) tokens(count int) []int32 {
 }
 
 // round runs windows, and copies out each one's rows of logits.
-func (r *Rig) round(t Reporter, windows ...lanes.Window) [][][]float32 {
+func (r *Rig) round(t reporter, windows ...lanes.Window) [][][]float32 {
 	t.Helper()
 	results, err := r.Lane.Round(windows)
 	must(t, err)
@@ -81,14 +81,14 @@ func (r *Rig) round(t Reporter, windows ...lanes.Window) [][][]float32 {
 
 // sequence is a stream without a scheduler.
 type sequence struct {
-	t              Reporter
+	t              reporter
 	rig            *Rig
 	slot           int
 	pages          []int32
 	position, keep int
 }
 
-func (r *Rig) sequence(t Reporter) *sequence {
+func (r *Rig) sequence(t reporter) *sequence {
 	return &sequence{t: t, rig: r, slot: r.take(t, lanes.Slots)}
 }
 
@@ -133,7 +133,7 @@ func (s *sequence) read(tokens []int32, piece int) (logits [][]float32) {
 	return logits
 }
 
-func must(t Reporter, err error) {
+func must(t reporter, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatalf("%v", err)
@@ -142,7 +142,7 @@ func must(t Reporter, err error) {
 
 func finite(x float32) bool { return !math.IsNaN(float64(x)) && !math.IsInf(float64(x), 0) }
 
-func sameBits(t Reporter, what string, got, want [][]float32) {
+func sameBits(t reporter, what string, got, want [][]float32) {
 	t.Helper()
 	if len(got) != len(want) {
 		t.Fatalf("%s: %d rows, want %d", what, len(got), len(want))

@@ -9,7 +9,7 @@ import (
 )
 
 // checkSampling gives the lane's own logits to the reference sampler.
-func checkSampling(t Reporter, r *Rig) {
+func checkSampling(t reporter, r *Rig) {
 	r.reset()
 	settings := []lanes.Sampling{
 		{}, {Tokens: 50}, {Temperature: 1}, {Temperature: 0.3}, {Temperature: 1.5, Tokens: 100},
@@ -32,7 +32,11 @@ func checkSampling(t Reporter, r *Rig) {
 		}
 		results, err := r.Lane.Round(windows)
 		must(t, err)
-		for i, result := range results {
+		for i := range windows {
+			result := results[i]
+			if len(result.Outputs) != rows {
+				t.Fatalf("window %d has %d outputs, want %d", i, len(result.Outputs), rows)
+			}
 			if w := &windows[i]; w.Want.Hidden != slices.ContainsFunc(result.Hidden, finite) {
 				t.Fatalf("window %d has a hidden row of %d values, though Want.Hidden is %v", i, len(result.Hidden), w.Want.Hidden)
 			}

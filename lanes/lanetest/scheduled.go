@@ -67,7 +67,7 @@ func (l *cheapGuesses) Guess(guesses []lanes.Guess) ([][]int32, error) {
 
 // checkScheduled runs clients that come and go, with prompts that share prefixes,
 // in so little memory that prefixes are evicted and streams are paused.
-func checkScheduled(t Reporter, r *Rig) {
+func checkScheduled(t reporter, r *Rig) {
 	r.reset()
 	const clients, turns = 6, 3
 	settings := lanes.DefaultSettings(512)

@@ -35,15 +35,11 @@ func (o Oracle) Sequence(t testing.TB) (tokens []int32, logits [][]float32) {
 }
 
 // Guesses reads the predictor's logits for the same tokens: row i follows tokens[:i+2].
-// The families with DeltaNet and experts have them, and the others give nil.
+// Only the families with DeltaNet and experts have them.
 func (o Oracle) Guesses(t testing.TB) [][]float32 {
 	t.Helper()
-	path := filepath.Join(o.Folder, "mtp_logits.bin")
-	if _, err := os.Stat(path); err != nil {
-		return nil
-	}
 	_, logits := o.Sequence(t)
-	return slices.Collect(slices.Chunk(readArray[float32](t, path), len(logits[0])))
+	return slices.Collect(slices.Chunk(readArray[float32](t, filepath.Join(o.Folder, "mtp_logits.bin")), len(logits[0])))
 }
 
 func readArray[T int32 | float32](t testing.TB, path string) []T {
