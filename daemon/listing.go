@@ -54,5 +54,5 @@ func (h *host) resolve(name string) (string, error) {
 	if all := h.catalog.list(); len(all) > 0 {
 		return all[0].Name, nil
 	}
-	return "", fmt.Errorf("%w: there is none yet; \"tfctl models pull ORG/NAME\" gets one", chat.ErrUnknownModel)
+	return "", fmt.Errorf("%w: there is none yet; \"tfctl models pull smollm2:135m\" gets a small one", chat.ErrUnknownModel)
 }

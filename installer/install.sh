@@ -25,6 +25,7 @@ unpack() {
 build() (
 	command -v go >/dev/null || fail "building from a checkout needs Go"
 	cd "$1"
+	echo "Building; the first time takes a few minutes."
 	if [ "$(uname)" = Darwin ]; then
 		go build -tags metal -o "$stage/" ./cmd/...
 	else
@@ -47,6 +48,7 @@ main() {
 
 	stage=$(mktemp -d)
 	trap 'rm -rf "$stage"' EXIT
+	trap 'exit 130' INT TERM # some shells run no EXIT trap when a signal ends them
 	if [ -f "$source" ]; then
 		unpack "$source"
 	elif [ -f "$source/go.mod" ]; then
@@ -68,11 +70,11 @@ main() {
 	printf 'Installed in %s\n' "$prefix/bin"
 	case :$PATH: in
 	*:"$prefix/bin":*) ;;
-	*) echo "Add that folder to your PATH." ;;
+	*) printf 'That is not on your PATH. Run this, and put it in the profile of your shell:\n  export PATH="%s:$PATH"\n' "$prefix/bin" ;;
 	esac
 	if [ -n "$service" ]; then
 		# A daemon that runs is the old version.
-		"$prefix/bin/tfctl" service stop
+		"$prefix/bin/tfctl" service stop >/dev/null
 		"$prefix/bin/tfctl" service install
 	fi
 }
