@@ -48,7 +48,7 @@ type crampedHost struct {
 func (h crampedHost) Models() []chat.Listing {
 	defer h.listed()
 	all := h.slowHost.Models()
-	all[0].Context, all[0].SureContext = 1<<20, 100
+	all[0].Context, all[0].MostContext = 100, 1<<20
 	return all
 }
 

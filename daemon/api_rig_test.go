@@ -124,7 +124,7 @@ func (s *stage) last() (r lanes.Request) {
 func (s *stage) prompt() string { return s.model.Text.Decode(s.last().Prompt) }
 
 func (s *stage) Models() []chat.Listing {
-	return []chat.Listing{{Name: "tiny", Aliases: []string{"org/alias:q4"}, Path: s.path, Family: "qwen3_5", Context: s.model.Context, Loaded: true}}
+	return []chat.Listing{{Name: "tiny", Aliases: []string{"org/alias:q4"}, Path: s.path, Family: "qwen3_5", Context: s.model.Context, MostContext: s.model.Context, Loaded: true}}
 }
 
 func (s *stage) Acquire(_ context.Context, name string) (*chat.Model, func(), error) {

@@ -119,9 +119,10 @@ func (c *catalog) list() (all []chat.Listing) {
 	listed := map[string]bool{}
 	add := func(name string, e store.Entry) {
 		listed[e.Path] = true
+		most := min(cmp.Or(settings.EngineFor(name).Context, e.Context), e.Context)
 		all = append(all, chat.Listing{
 			Name: name, Aliases: slices.Concat(settings.Models[name].Aliases, e.Aliases), Path: e.Path, Family: e.Family,
-			Context: min(cmp.Or(settings.EngineFor(name).Context, e.Context), e.Context), Bytes: e.Bytes, Modified: e.Modified,
+			Context: most, MostContext: most, Bytes: e.Bytes, Modified: e.Modified,
 		})
 	}
 	// What is wrong with a file or a folder is told when a model is loaded from it.

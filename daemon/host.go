@@ -11,6 +11,7 @@ import (
 	"twofold/daemon/chat"
 	"twofold/daemon/client"
 	"twofold/daemon/ledger"
+	"twofold/daemon/worker"
 	"twofold/lanes"
 	"twofold/models"
 )
@@ -31,6 +32,7 @@ type host struct {
 	catalog  *catalog
 	ledger   *ledger.Ledger
 	start    starter
+	probeGPU func() (lanes.Device, error)
 	timing   timing
 	started  time.Time
 
@@ -43,8 +45,9 @@ type host struct {
 	mu           sync.Mutex
 	changed      chan struct{}
 	slots        map[string]*slot
-	versions     map[*version]bool // all that hold memory, retired or not
-	starting     int               // workers that hold memory and have no version yet
+	versions     map[*version]bool     // all that hold memory, retired or not
+	needs        map[string]knownNeeds // by model
+	starting     int                   // workers that hold memory and have no version yet
 	stopping     bool
 	watchProblem error
 	pulls        []*client.Pull
@@ -97,9 +100,10 @@ func newHost(settings *settings, start starter, timing timing) *host {
 	h := &host{
 		settings: settings, catalog: newCatalog(settings), ledger: ledger.New(ledger.Policy{}), start: start, timing: timing, started: time.Now(),
 		reviewDue: make(chan struct{}, 1), roomTurn: make(chan struct{}, 1),
-		changed: make(chan struct{}), slots: map[string]*slot{}, versions: map[*version]bool{},
+		changed: make(chan struct{}), slots: map[string]*slot{}, versions: map[*version]bool{}, needs: map[string]knownNeeds{},
 	}
 	h.life, h.end = context.WithCancelCause(context.Background())
+	h.probeGPU = sync.OnceValues(func() (lanes.Device, error) { return worker.ProbeGPUApart(h.life) })
 	h.applySettings()
 	h.tasks.Go(h.follow)
 	return h

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -250,5 +251,21 @@ func TestAPageThatMayChatMayNotPullOrDelete(t *testing.T) {
 		response := must(http.DefaultClient.Do(request))
 		response.Body.Close()
 		wantEqual(t, route, response.StatusCode, want)
+	}
+}
+
+func TestTheContextThatFitsIsListedBeforeTheFirstLoad(t *testing.T) {
+	engine := must(worker.Load(worker.Spec{Path: testmodel.GGUF(), Lane: "cpu", Threads: 1, Settings: lanes.DefaultSettings(0)}))
+	check(engine.Close())
+	limits := engine.Info.Limits
+	r := newRig(t).serve(fmt.Sprintf("memory.limit = '%d B'\n%s%s", 2*limits.WeightBytes+100*limits.Bytes[lanes.Pages], tiny("a"), tiny("b")), startProcess)
+	t.Cleanup(http.DefaultClient.CloseIdleConnections)
+	for _, name := range []string{"a", "b"} { // alone, and beside the other
+		listed := must(strconv.Atoi((&stage{t: t, url: r.URL}).send("GET", "/v1/models/"+name, "").text("context_length")))
+		wantEqual(t, "loads by the listing", r.model(name).Loads, 0)
+		// The estimate goes by the file's bytes, and packed weights take a little more.
+		if served := must(r.Load(t.Context(), client.Order{Model: name})).Context; served == engine.Info.Context || listed < served || listed > served*11/10 {
+			t.Errorf("%s was listed with a context of %d, and got %d of its %d", name, listed, served, engine.Info.Context)
+		}
 	}
 }

@@ -24,12 +24,15 @@ type identity struct {
 }
 
 func (h *host) identify(name string) (identity, error) {
-	c := h.settings.get()
-	id := identity{engine: c.EngineFor(name), memory: c.Memory, cache: c.Cache}
-	id.engine.Drafts = true // applied to each request instead
 	path, err := h.catalog.locate(name)
-	id.path, id.files = path, stampOf(checkpointFiles(path)...)
-	return id, err
+	return h.identityAt(name, path), err
+}
+
+func (h *host) identityAt(name, path string) identity {
+	c := h.settings.get()
+	id := identity{path: path, files: stampOf(checkpointFiles(path)...), engine: c.EngineFor(name), memory: c.Memory, cache: c.Cache}
+	id.engine.Drafts = true // applied to each request instead
+	return id
 }
 
 // outdated reports whether the files have changed since they were identified.

@@ -34,12 +34,12 @@ type Listing struct {
 	Aliases  []string
 	Path     string
 	Family   string
-	Context  int
+	Context  int // that it has, or is expected to get
 	Bytes    int64
 	Modified time.Time
 	Loaded   bool
 
-	SureContext int       // while it loads: a longer prompt may turn out not to fit; 0 if nothing is known
+	MostContext int       // that any load could give it; 0 if its files are not enough to check a request
 	DeviceBytes int64     // held on a GPU while loaded
 	Expires     time.Time // when it will be unloaded if left idle; zero is never
 }

@@ -40,16 +40,30 @@ type Ledger struct {
 	mu       sync.Mutex
 	policy   Policy
 	accounts []*Account
+	seen     map[string]lanes.Device // by lane, with all that is free or ours as FreeBytes
 }
 
 // New returns a ledger without accounts.
-func New(policy Policy) *Ledger { return &Ledger{policy: policy} }
+func New(policy Policy) *Ledger { return &Ledger{policy: policy, seen: map[string]lanes.Device{}} }
 
 // SetPolicy applies to later claims. What was granted stays so.
 func (l *Ledger) SetPolicy(policy Policy) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.policy = policy
+}
+
+// Device describes a lane's device without touching it, as if other programs had kept still since the latest claim on it.
+func (l *Ledger) Device(lane string) (device lanes.Device, seen bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	device, seen = l.seen[lane]
+	for _, a := range l.accounts {
+		if SameMemory(a.lane, lane) {
+			device.FreeBytes -= a.used
+		}
+	}
+	return device, seen
 }
 
 // Account is one worker's share.
@@ -125,6 +139,8 @@ func (a *Account) weigh(c Claim) (answer Answer, holders []*Account) {
 	}
 	// Metal's free bytes may leave out other processes, whose use would then count twice.
 	capacity := min(c.Device.FreeBytes+c.Used+used, c.Device.TotalBytes)
+	c.Device.FreeBytes = capacity
+	l.seen[a.lane] = c.Device
 	answer.Alone = capacity - l.policy.reserve(c.Device.TotalBytes, capacity)
 	if l.policy.Limit > 0 {
 		answer.Alone = min(answer.Alone, l.policy.Limit)

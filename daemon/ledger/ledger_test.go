@@ -90,3 +90,17 @@ func TestThePolicyBoundsAGrant(t *testing.T) {
 		}
 	}
 }
+
+func TestADeviceIsDescribedByTheLatestClaim(t *testing.T) {
+	l := ledger.New(ledger.Policy{})
+	if _, seen := l.Device("cuda"); seen {
+		t.Error("a device was seen before any claim")
+	}
+	account := l.Open(func() {})
+	account.Claim(ledger.Claim{Device: lanes.Device{Lane: "cuda", TotalBytes: 100, FreeBytes: 50}, Used: 30, Least: 30, Most: 30})
+	during, _ := l.Device("cuda")
+	account.Close()
+	if after, _ := l.Device("cuda"); during.FreeBytes != 50 || after.FreeBytes != 80 {
+		t.Errorf("%d bytes were free beside the worker, and %d after it", during.FreeBytes, after.FreeBytes)
+	}
+}

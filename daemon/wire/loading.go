@@ -22,7 +22,7 @@ func (s *Server) acquireSoon(c *fiber.Ctx, name string) (*Use, error) {
 	case <-time.After(s.LoadWait):
 	}
 	listing, err := s.Find(name)
-	if err != nil || listing.Context == 0 {
+	if err != nil || listing.MostContext == 0 {
 		return u.whenLoaded()
 	}
 	text, err := models.OpenText(listing.Path)
@@ -37,7 +37,7 @@ func (s *Server) acquireSoon(c *fiber.Ctx, name string) (*Use, error) {
 // standIn checks requests against the checkpoint's tokenizer, template and
 // context, so that their errors keep a status. Its jobs wait for the real model.
 func (u *Use) standIn(listing chat.Listing, text *models.Text) *chat.Model {
-	checker := chat.Model{Name: listing.Name, Text: text, Context: listing.Context, Vocabulary: math.MaxInt32}
+	checker := chat.Model{Name: listing.Name, Text: text, Context: listing.MostContext, Vocabulary: math.MaxInt32}
 	model := checker
 	model.Delegate = func(r *chat.Request) (*chat.Job, error) {
 		checked, err := checker.Prepare(r)
@@ -45,7 +45,7 @@ func (u *Use) standIn(listing chat.Listing, text *models.Text) *chat.Model {
 			return nil, err
 		}
 		// Clients shorten a conversation on a 400, so headers wait if memory may lower the context below this prompt.
-		if listing.SureContext > 0 && len(checked.Prompt) > listing.SureContext {
+		if len(checked.Prompt) > listing.Context {
 			return u.prepareWhenLoaded(r)
 		}
 		return &chat.Job{Prompt: checked.Prompt, Run: func(ctx context.Context) iter.Seq2[chat.Event, error] {

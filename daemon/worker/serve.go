@@ -21,15 +21,16 @@ const processArgument = "__worker"
 // lastRites bounds the time in which a dismissed worker ends its round and saves its prefixes.
 const lastRites = 2500 * time.Millisecond
 
-// Main serves and exits if Start made this process, and otherwise returns.
-// A program or a test that calls Start calls Main first.
+// Main serves and exits if Start or ProbeGPUApart made this process, and otherwise returns.
+// A program or a test that calls either calls Main first.
 func Main() {
-	if len(os.Args) != 2 || os.Args[1] != processArgument {
+	roles := map[string]func(io.Reader, io.Writer) error{processArgument: serve, probeArgument: reportGPU}
+	if len(os.Args) != 2 || roles[os.Args[1]] == nil {
 		return
 	}
 	// Signals to the whole group are the daemon's to handle: it may want replies finished.
 	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	if err := serve(os.Stdin, os.Stdout); err != nil {
+	if err := roles[os.Args[1]](os.Stdin, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "worker:", err)
 		os.Exit(1)
 	}
