@@ -16,6 +16,7 @@ import (
 	"twofold/daemon/config"
 	"twofold/daemon/ollama"
 	"twofold/daemon/openai"
+	"twofold/daemon/rsa"
 	"twofold/daemon/wire"
 	"twofold/models/testmodel"
 )
@@ -52,23 +53,38 @@ func (h crampedHost) Models() []chat.Listing {
 	return all
 }
 
-func TestAnOverflowThatOnlyALoadRevealsKeepsItsStatus(t *testing.T) {
-	s := newStage(t, testmodel.Folder())
-	loads, app := make(chan error), fiber.New(fiber.Config{Immutable: true, ErrorHandler: sendError})
-	host := crampedHost{slowHost{s, loads}, sync.OnceFunc(func() { close(loads) })}
-	openai.Mount(app, &wire.Server{Life: t.Context(), Host: host, Defaults: func(string) config.Sampling { return config.Sampling{} }, Finished: func(wire.Record) {}})
-	s.serve(app)
-	s.send("POST", chatPath, dialects[0].body(strings.Repeat("1", 9000), true)).is(400, "prompt is too long")
-}
-
-func TestAStreamStartsWhileItsModelLoads(t *testing.T) {
-	s := newStage(t, testmodel.Folder()).says("Hm.</think>So.")
-	host, app := slowHost{s, make(chan error)}, fiber.New(fiber.Config{Immutable: true, ErrorHandler: sendError})
-	server := &wire.Server{Life: t.Context(), Host: host, Defaults: func(string) config.Sampling { return config.Sampling{} }, Finished: func(wire.Record) {}}
+// impatient serves the APIs over a host, and gives its loads no time.
+func (s *stage) impatient(host chat.Host) {
+	app := fiber.New(fiber.Config{Immutable: true, ErrorHandler: sendError})
+	server := &wire.Server{Life: s.t.Context(), Host: host, Defaults: s.settings.SamplingFor, Finished: func(wire.Record) {}}
 	openai.Mount(app, server)
 	anthropic.Mount(app, server)
 	ollama.Mount(app, server, s)
 	s.serve(app)
+}
+
+func (s *stage) cramped() crampedHost {
+	loads := make(chan error)
+	return crampedHost{slowHost{s, loads}, sync.OnceFunc(func() { close(loads) })}
+}
+
+func TestAnOverflowThatOnlyALoadRevealsKeepsItsStatus(t *testing.T) {
+	s := newStage(t, testmodel.Folder())
+	s.impatient(s.cramped())
+	s.send("POST", chatPath, dialects[0].body(strings.Repeat("1", 9000), true)).is(400, "prompt is too long")
+}
+
+func TestAnAliasThatCannotFitKeepsItsStatusThroughALoad(t *testing.T) {
+	s := newStage(t, testmodel.Folder())
+	s.settings.RSA.Aliases = map[string]config.RSAAlias{"careful": {Model: "tiny", RSASettings: config.RSASettings{Budget: new(9000)}}}
+	s.impatient(rsa.NewHost(s.cramped(), func() config.Config { return s.settings }))
+	s.send("POST", chatPath, `{"model":"careful","stream":true,"messages":[{"role":"user","content":"hi"}]}`).is(400, "rsa needs")
+}
+
+func TestAStreamStartsWhileItsModelLoads(t *testing.T) {
+	s := newStage(t, testmodel.Folder()).says("Hm.</think>So.")
+	host := slowHost{s, make(chan error)}
+	s.impatient(host)
 	afterHeaders := func(d dialect, load error) heard {
 		response := must(s.open(t.Context(), "POST", d.path, d.body("hi", true, d.think)))
 		host.loads <- load

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
@@ -18,6 +19,9 @@ import (
 
 // The names and the label are vLLM's where it has them, so that its dashboards work.
 const modelLabel = "model_name"
+
+// label mends a name that came from some file's: Prometheus panics on any that is not UTF-8.
+func label(model string) string { return strings.ToValidUTF8(model, "\ufffd") }
 
 // schedulerMetric is read from a loaded model's scheduler at each scrape.
 type schedulerMetric struct {
@@ -105,10 +109,10 @@ func (m *metrics) observe(r wire.Record) {
 	case r.Result.Finish == chat.Length:
 		reason = "length"
 	}
-	m.finished.WithLabelValues(r.Model, reason).Inc()
+	m.finished.WithLabelValues(label(r.Model), reason).Inc()
 	if r.Err == nil {
 		for i, h := range replyMetrics {
-			m.histograms[i].WithLabelValues(r.Model).Observe(h.value(r).Seconds())
+			m.histograms[i].WithLabelValues(label(r.Model)).Observe(h.value(r).Seconds())
 		}
 	}
 }
@@ -128,10 +132,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	defer cancel()
 	for model, stats := range m.stats(ctx) {
 		for _, s := range schedulerMetrics {
-			// A name that is no UTF-8, from some file's, is left out.
-			if metric, err := prometheus.NewConstMetric(s.describe(), s.kind, s.value(stats), model); err == nil {
-				out <- metric
-			}
+			out <- prometheus.MustNewConstMetric(s.describe(), s.kind, s.value(stats), label(model))
 		}
 	}
 }

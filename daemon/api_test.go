@@ -283,6 +283,13 @@ func TestMetrics(t *testing.T) {
 	s.send("GET", "/metrics", "").is(200, lines...).is(200, `finished_reason="length"`)
 }
 
+func TestAModelNamedInLatin1Replies(t *testing.T) {
+	s := newStage(t, testmodel.Folder())
+	s.model.Name = "caf\xe9"
+	s.post(chatPath, asking())
+	s.send("GET", "/metrics", "").is(200, "model_name=\"caf\ufffd\"")
+}
+
 func BenchmarkSmallRequest(b *testing.B) {
 	s := newStage(b, testmodel.Folder())
 	for b.Loop() {

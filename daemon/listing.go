@@ -85,7 +85,7 @@ func (h *host) describeGPU() (lanes.Device, error) {
 
 // resolve is the catalog's, with a default for the empty name and no search for a loaded one.
 func (h *host) resolve(name string) (string, error) {
-	name = cmp.Or(name, h.settings.get().DefaultModel)
+	name = h.settings.get().ModelBehind(name)
 	var latest *slot
 	h.mu.Lock()
 	for _, s := range h.slots {

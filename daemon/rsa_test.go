@@ -2,7 +2,10 @@ package daemon
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
 	"twofold/daemon/client"
@@ -48,5 +51,27 @@ func TestAggregationRepeatsExactlyAndThroughAProxy(t *testing.T) {
 		if again != first {
 			t.Errorf("got  %s\nwant %s", again, first)
 		}
+	}
+}
+
+func TestRoundZeroFillsThePromptOnce(t *testing.T) {
+	r := newRig(t).serve(tiny("tiny"), startProcess)
+	t.Cleanup(http.DefaultClient.CloseIdleConnections)
+	h := (&stage{t: t, url: r.URL}).post(chatPath, dialects[0].body(strings.Repeat("1", 300), false, `"max_tokens":2,"rsa":{"t":1,"selection":"sample"}`))
+	prompts, cached := must(strconv.Atoi(h.text("usage.prompt_tokens"))), must(strconv.Atoi(h.text("usage.prompt_tokens_details.cached_tokens")))
+	// Each rollout may compute the few tokens that open its reply.
+	if one := prompts / 16; prompts-cached >= 2*one {
+		t.Errorf("16 rollouts computed %d tokens of a prompt of %d", prompts-cached, one)
+	}
+}
+
+func TestAnAliasWithoutAModelAggregatesTheDefaultOne(t *testing.T) {
+	for _, preferred := range []string{"", "tiny", "careful"} {
+		r := newRig(t).serve(fmt.Sprintf("default_model = %q\n%s[rsa.aliases.careful]\nn = 2\nt = 1\nbudget = 8", preferred, tiny("tiny")), startProcess)
+		wantEqual(t, "the name", must(r.Load(t.Context(), client.Order{Model: "careful"})).Name, "careful")
+		wantEqual(t, "n", must(r.Aggregate(t.Context(), sum("careful", 1, 2), config.RSASettings{})).N, 2)
+		check(r.Unload(t.Context(), "careful"))
+		wantEqual(t, "the model behind it", r.model("tiny").State, client.Unloaded)
+		r.stop()
 	}
 }

@@ -28,6 +28,18 @@ type RSAAlias struct {
 	RSASettings
 }
 
+// ModelBehind follows the default, and an alias that aggregates on this machine, to the name
+// of a model. That is empty if the settings leave the choice open.
+func (c Config) ModelBehind(name string) string {
+	for range 2 { // an alias may leave its model to the default, which may be an alias
+		name = cmp.Or(name, c.DefaultModel)
+		if alias, ok := c.RSA.Aliases[name]; ok && alias.Upstream == "" {
+			name = alias.Model
+		}
+	}
+	return name
+}
+
 // RSASettings are given by an alias, or by a request's "rsa" object. What is
 // nil or empty is left to the default.
 type RSASettings struct {

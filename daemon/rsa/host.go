@@ -46,13 +46,13 @@ type source struct {
 
 // Models lists the aliases after the models.
 func (h *Host) Models() []chat.Listing {
-	models, aliases := h.Host.Models(), h.settings().RSA.Aliases
+	models, settings := h.Host.Models(), h.settings()
 	all := slices.Clone(models)
-	for _, name := range slices.Sorted(maps.Keys(aliases)) {
-		alias := aliases[name]
-		listing := chat.Listing{Name: name, Context: alias.Context}
+	for _, name := range slices.Sorted(maps.Keys(settings.RSA.Aliases)) {
+		// It has no MostContext, since only its plan can check a request.
+		listing, behind := chat.Listing{Name: name, Context: settings.RSA.Aliases[name].Context}, settings.ModelBehind(name)
 		for _, m := range models {
-			if alias.Upstream == "" && (m.Name == alias.Model || slices.Contains(m.Aliases, alias.Model)) {
+			if m.Name == behind || slices.Contains(m.Aliases, behind) {
 				listing.Path, listing.Family, listing.Context, listing.Modified = m.Path, m.Family, m.Context, m.Modified
 			}
 		}

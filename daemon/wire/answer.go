@@ -148,19 +148,23 @@ func (a *Answer) Send(c *fiber.Ctx, f Format) error {
 func (a *Answer) Stream(c *fiber.Ctx, contentType string, f Format) error {
 	return StartStream(c, contentType, func(s *Stream) {
 		defer a.Close()
-		f.Open(s, a)
-		err := a.gather(func(it item) { f.Event(s, a, it.choice, it.event) }, func() error {
-			if s.w.Buffered() == 0 && time.Since(s.spoke) >= idleAfter {
-				f.Idle(s, a)
-			}
-			return s.Flush()
-		})
-		if err != nil {
-			f.Fail(s, a, Classify(err))
-		} else {
-			f.Close(s, a)
-		}
+		a.write(s, f)
 	})
+}
+
+func (a *Answer) write(s *Stream, f Format) {
+	f.Open(s, a)
+	err := a.gather(func(it item) { f.Event(s, a, it.choice, it.event) }, func() error {
+		if s.w.Buffered() == 0 && time.Since(s.spoke) >= idleAfter {
+			f.Idle(s, a)
+		}
+		return s.Flush()
+	})
+	if err != nil {
+		f.Fail(s, a, Classify(err))
+	} else {
+		f.Close(s, a)
+	}
 }
 
 // Respond is Start, then Send or a Stream of server-sent events.
