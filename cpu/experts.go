@@ -61,9 +61,9 @@ func (e *experts) run(r *round) {
 	m, w := e.mixture, r.team.workers[0]
 	normed := source{from: r.residual, rows: r.rows, cols: e.norm.width, norm: e.norm, forms: forms{floats: true}}
 	scores := r.pass(e.routed + 1)
-	r.products.list = append(r.products.list, product{matrix: e.router, rows: r.rows, to: scores})
+	r.products.add(product{matrix: e.router, rows: r.rows, to: scores})
 	if e.sharedGate != nil {
-		r.products.list = append(r.products.list, product{matrix: e.sharedGate, rows: r.rows, to: scores, column: e.routed})
+		r.products.add(product{matrix: e.sharedGate, rows: r.rows, to: scores, column: e.routed})
 	}
 	r.products.run(r.team, normed)
 
@@ -90,7 +90,7 @@ func (e *experts) multiply(r *round, s source, to table, of func(expert) product
 	for i, end := range e.mixture.ends {
 		if x := of(e.all[i]); end > start {
 			x.firstRow, x.rows, x.to = start, end-start, to.from(start)
-			r.products.list = append(r.products.list, x)
+			r.products.add(x)
 		}
 		start = end
 	}

@@ -93,7 +93,7 @@ func (g *guesser) advance() {
 	for row := range r.rows {
 		r.team.workers[0].applyNorm(g.before.row(row), r.residual.row(row), g.norm)
 	}
-	r.products.list = append(r.products.list, product{matrix: &g.common, rows: r.rows, to: g.head.logits})
+	r.products.add(product{matrix: &g.common, rows: r.rows, to: g.head.logits})
 	r.products.run(r.team, source{from: g.before, rows: r.rows, cols: r.hidden, forms: formsFor(&g.common)})
 	r.team.run((*ownLogits)(g), len(g.pieces))
 	r.team.run(g, r.rows)

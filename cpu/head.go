@@ -44,7 +44,7 @@ func (h *head) run(r *round) {
 	h.layOutResults(r)
 	for first := 0; first < len(h.draws); first += headRows {
 		h.batch = h.draws[first:min(first+headRows, len(h.draws))]
-		r.products.list = append(r.products.list, product{matrix: h.weight, rows: len(h.batch), to: h.logits, last: true})
+		r.products.add(product{matrix: h.weight, rows: len(h.batch), to: h.logits, last: true})
 		r.products.run(r.team, source{
 			from: r.residual, picks: h.picks[first:], rows: len(h.batch), cols: r.hidden, norm: h.norm, forms: formsFor(h.weight),
 		})

@@ -132,7 +132,7 @@ func (w *worker) readRow(to []float32, m *matrix, row int) {
 		} else {
 			floats, number := w.unpackFloats(m, packed, padded(len(span)))
 			for i := range span {
-				span[i] = gain * kernels.ReadNumber(number, floats, m.place(i, output))
+				span[i] = gain * number.Get(floats, m.place(i, output))
 			}
 		}
 		_, end := m.span(padded(len(span)))

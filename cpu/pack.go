@@ -138,7 +138,7 @@ func (m *matrix) packFloats(span []byte, output int, values []float32) {
 		return
 	}
 	for i, value := range values {
-		kernels.WriteNumber(m.number, span, m.place(i, output), value)
+		m.number.Put(span, m.place(i, output), value)
 	}
 }
 
@@ -153,13 +153,13 @@ func (m *matrix) packScales(span []byte, output int, row *models.Row, first, las
 		number := models.Number(m.Form)
 		if m.Form >= kernels.TwoLevel {
 			number = models.Int8
-			kernels.WriteNumber(models.F16, span, kind*kernels.Panel+output, factors[first/kernels.Span])
+			models.F16.Put(span, kind*kernels.Panel+output, factors[first/kernels.Span])
 		}
 		for i, value := range values[first/m.Group : pieces(last, m.Group)] {
 			if group := span[opening+i*groupBytes:]; m.Form == kernels.Nibbles {
 				group[output] |= byte(value) << (4 * kind)
 			} else {
-				kernels.WriteNumber(number, group, kind*kernels.Panel+output, value)
+				number.Put(group, kind*kernels.Panel+output, value)
 			}
 		}
 	}

@@ -93,7 +93,7 @@ func (p *predictor) keepHidden(w window) {
 func (p *predictor) startRows() {
 	p.joined = p.pass(2 * p.hidden)
 	p.team.run(p, pieces(p.rows, rowsToEmbed))
-	p.products.list = append(p.products.list, product{matrix: p.join, rows: p.rows, to: p.residual, last: true})
+	p.products.add(product{matrix: p.join, rows: p.rows, to: p.residual, last: true})
 	p.products.run(p.team, source{from: p.joined, rows: p.rows, cols: 2 * p.hidden, forms: formsFor(p.join)})
 }
 

@@ -29,6 +29,8 @@ type products struct {
 // tasksPerWorker is enough that the wait for the last one is short.
 const tasksPerWorker = 12
 
+func (p *products) add(x product) { p.list = append(p.list, x) }
+
 // run computes and forgets the listed products.
 func (p *products) run(t *team, s source) {
 	if s.rows == 0 {

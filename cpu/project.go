@@ -39,7 +39,7 @@ func (p *project) run(r *round) {
 	}
 	for _, x := range p.products {
 		x.rows, x.to = r.rows, to
-		r.products.list = append(r.products.list, x)
+		r.products.add(x)
 	}
 	r.products.run(r.team, s)
 }

@@ -1,26 +1,6 @@
 package models
 
-import (
-	"fmt"
-	"math"
-)
-
-// Number is a type that holds values without loss.
-type Number uint8
-
-// The types of plain weights and of scales.
-const (
-	F32 Number = iota
-	F16
-	BF16
-	Int8
-	E4M3
-)
-
-func (n Number) String() string { return [...]string{"f32", "f16", "bf16", "i8", "e4m3"}[n] }
-
-// Bytes is the size of one value.
-func (n Number) Bytes() int { return [...]int{4, 2, 2, 1, 1}[n] }
+import "fmt"
 
 // Table names the values that codes stand for, where they are not evenly spaced.
 type Table uint8
@@ -68,16 +48,11 @@ func (e Encoding) Value(code uint8) float32 {
 	case Float4:
 		return [16]float32{0, .5, 1, 1.5, 2, 3, 4, 6, 0, -.5, -1, -1.5, -2, -3, -4, -6}[code]
 	case Float8:
-		return fromE4M3(code)
+		return e4m3Values[code]
 	case Odd:
 		return float32(2*int(code) - 15)
 	}
 	return float32(int(code) - e.Zero)
-}
-
-func fromE4M3(code uint8) float32 {
-	// Placed in a float32's fields, the bits are the value times 2^-120, subnormals included.
-	return math.Float32frombits(uint32(code&0x80)<<24|uint32(code&0x7f)<<20) * 0x1p120
 }
 
 func (e Encoding) String() string {

@@ -3,8 +3,6 @@ package models
 import (
 	"encoding/binary"
 	"math"
-
-	"github.com/x448/float16"
 )
 
 // format is a way to store a row in a file: runs of width weights in size bytes.
@@ -40,22 +38,3 @@ var formatE4M3 = &format{Encoding{Number: E4M3}, 1, 1, func(row []byte, into *Ro
 		into.Values[i] = e4m3Values[code]
 	}
 }}
-
-// e4m3Values spares the slow multiplication of a subnormal.
-var e4m3Values = func() (values [256]float32) {
-	for code := range values {
-		values[code] = fromE4M3(uint8(code))
-	}
-	return values
-}()
-
-func half(b []byte) float32 { return halfValues[binary.LittleEndian.Uint16(b)] }
-
-// halfValues is several times faster than converting each value.
-var halfValues = func() *[1 << 16]float32 {
-	values := new([1 << 16]float32)
-	for bits := range values {
-		values[bits] = float16.Frombits(uint16(bits)).Float32()
-	}
-	return values
-}()

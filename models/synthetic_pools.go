@@ -1,14 +1,10 @@
 package models
 
 import (
-	"encoding/binary"
 	"hash/fnv"
 	"io"
-	"math"
 	"math/rand/v2"
 	"slices"
-
-	"github.com/x448/float16"
 )
 
 // filling says what a pool of random values holds. The numbers in this file
@@ -118,27 +114,14 @@ func (f filling) pool(blockBytes int) []byte {
 		case f.typeName == "F8_E4M3" && block[0]&0x7f == 0x7f:
 			block[0]-- // no NaN
 		case f.scale != 0:
-			putFloat(block, f.format, f.scale*spread)
+			f.format.encoding.Number.Put(block, 0, f.scale*spread)
 		case f.format != nil && f.format.encoding.Plain():
-			putFloat(block, f.format, float32(0.02*random.NormFloat64()))
+			f.format.encoding.Number.Put(block, 0, float32(0.02*random.NormFloat64()))
 		case f.format != nil:
 			for i, value := range blockHalves[f.format].values {
-				putFloat(block[blockHalves[f.format].at+2*i:], formatF16, value*spread)
+				F16.Put(block[blockHalves[f.format].at:], i, value*spread)
 			}
 		}
 	}
 	return bytes
-}
-
-func putFloat(b []byte, f *format, value float32) {
-	switch f {
-	case formatF32:
-		binary.LittleEndian.PutUint32(b, math.Float32bits(value))
-	case formatF16:
-		binary.LittleEndian.PutUint16(b, float16.Fromfloat32(value).Bits())
-	case formatBF16:
-		binary.LittleEndian.PutUint16(b, uint16(math.Float32bits(value)>>16))
-	case formatE4M3:
-		b[0] = byte(math.Float32bits(value*0x1p-120) >> 20)
-	}
 }

@@ -57,7 +57,7 @@ func (t trial) numbers(n models.Number, count int) []byte {
 	b := t.bytes(count*n.Bytes(), 256)
 	if n.Bytes() > 1 {
 		for i, v := range t.floats(count) {
-			WriteNumber(n, b, i, min(max(v, -6e4), 6e4))
+			n.Put(b, i, min(max(v, -6e4), 6e4))
 		}
 	}
 	return b
@@ -260,7 +260,7 @@ func TestFloatTiles(t *testing.T) {
 			count := 1 + t.IntN(Span)
 			weights, in := make([]byte, count*Panel*n.Bytes()), t.floats(8*Stride)
 			for i := range count * Panel {
-				WriteNumber(n, weights, i, float32(t.NormFloat64()))
+				n.Put(weights, i, float32(t.NormFloat64()))
 			}
 			checkTiles(t, n.String(), peak(in), func(s *Set) *Tiles[FloatTile] { return &s.Floats[n] },
 				func(tile FloatTile, sums []float32, row int) { tile(sums, weights, in[row*Stride:], count) })
@@ -279,7 +279,7 @@ func TestPairTiles(t *testing.T) {
 			halves := Cast[uint16](in[row*Stride:])[:Span]
 			t.set.Round(halves, x[row*Stride:])
 			for i, exact := range x[row*Stride:][:Span] {
-				if x[row*Stride+i] = ReadNumber(models.BF16, Cast[byte](halves), i); !(abs(x[row*Stride+i]-exact) <= abs(exact)/256) {
+				if x[row*Stride+i] = models.BF16.Get(Cast[byte](halves), i); !(abs(x[row*Stride+i]-exact) <= abs(exact)/256) {
 					t.Fatalf("%g was rounded to %g", exact, x[row*Stride+i])
 				}
 			}
@@ -287,8 +287,8 @@ func TestPairTiles(t *testing.T) {
 		weights, paired := make([]byte, 2*count*Panel), make([]byte, 2*count*Panel)
 		for i := range count * Panel {
 			weight := float32(t.NormFloat64())
-			WriteNumber(models.BF16, weights, i, weight)
-			WriteNumber(models.BF16, paired, i/(2*Panel)*2*Panel+i%Panel*2+i/Panel%2, weight)
+			models.BF16.Put(weights, i, weight)
+			models.BF16.Put(paired, i/(2*Panel)*2*Panel+i%Panel*2+i/Panel%2, weight)
 		}
 		for i := range t.plain.Pairs {
 			t.plain.Pairs[i] = func(sums []float32, _ []byte, _ []float32, _ int) {

@@ -2,9 +2,6 @@ package kernels
 
 import (
 	"encoding/binary"
-	"math"
-
-	"github.com/x448/float16"
 
 	"twofold/models"
 )
@@ -74,38 +71,6 @@ func lookup(codes, packed, table []byte) {
 	}
 }
 
-// ReadNumber gives the value at an index of an array of the given type.
-func ReadNumber(n models.Number, array []byte, index int) float32 {
-	switch n {
-	case models.F32:
-		return math.Float32frombits(binary.LittleEndian.Uint32(array[4*index:]))
-	case models.F16:
-		return float16.Frombits(binary.LittleEndian.Uint16(array[2*index:])).Float32()
-	case models.BF16:
-		return math.Float32frombits(uint32(binary.LittleEndian.Uint16(array[2*index:])) << 16)
-	case models.Int8:
-		return float32(int8(array[index]))
-	}
-	return models.Encoding{Table: models.Float8}.Value(array[index])
-}
-
-// WriteNumber is the inverse of ReadNumber, for a value that the type holds exactly.
-func WriteNumber(n models.Number, array []byte, index int, value float32) {
-	switch n {
-	case models.F32:
-		binary.LittleEndian.PutUint32(array[4*index:], math.Float32bits(value))
-	case models.F16:
-		binary.LittleEndian.PutUint16(array[2*index:], float16.Fromfloat32(value).Bits())
-	case models.BF16:
-		binary.LittleEndian.PutUint16(array[2*index:], uint16(math.Float32bits(value)>>16))
-	case models.Int8:
-		array[index] = byte(int8(value))
-	case models.E4M3:
-		bits := math.Float32bits(value * 0x1p-120)
-		array[index] = byte(bits>>24&0x80 | bits>>20&0x7f)
-	}
-}
-
 // expandAffine reads a Panel of F16 factors for scales and one for offsets, if
 // the form has them, and then for each group a Panel of scales and one of offsets.
 func expandAffine(form ScaleForm, offsets bool, affine []float32, packed []byte, repeat int, unit, minusZero float32) {
@@ -123,10 +88,10 @@ func expandAffine(form ScaleForm, offsets bool, affine []float32, packed []byte,
 				if form == Nibbles {
 					pair[kind] = float32(groups[at/repeat*Panel+output] >> (4 * kind) & 15)
 				} else {
-					pair[kind] = ReadNumber(number, groups, (at/repeat*kinds+kind)*Panel+output)
+					pair[kind] = number.Get(groups, (at/repeat*kinds+kind)*Panel+output)
 				}
 				if form >= TwoLevel {
-					pair[kind] *= ReadNumber(models.F16, packed, kind*Panel+output)
+					pair[kind] *= models.F16.Get(packed, kind*Panel+output)
 				}
 			}
 			scale := pair[0] * unit
@@ -137,6 +102,6 @@ func expandAffine(form ScaleForm, offsets bool, affine []float32, packed []byte,
 
 func widen(n models.Number, weights []float32, packed []byte, affine []float32) {
 	for i := range weights {
-		weights[i] = float32(ReadNumber(n, packed, i)*affine[i%Panel]) + affine[Panel+i%Panel]
+		weights[i] = float32(n.Get(packed, i)*affine[i%Panel]) + affine[Panel+i%Panel]
 	}
 }

@@ -80,7 +80,7 @@ func floatTile(rows int, n models.Number, sums []float32, weights []byte, in []f
 	var w [Panel]float32
 	for i := range count {
 		for o := range w {
-			w[o] = ReadNumber(n, weights, i*Panel+o)
+			w[o] = n.Get(weights, i*Panel+o)
 		}
 		for row := range rows {
 			addScaled(sums[row*Stride:][:Panel], w[:], in[row*Stride+i])

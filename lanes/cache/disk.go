@@ -12,8 +12,8 @@ import (
 	"twofold/models/durable"
 )
 
-// ShortestOnDisk is the fewest tokens that are worth a snapshot on disk.
-const ShortestOnDisk = 1000
+// shortestOnDisk is the fewest tokens that are worth a snapshot on disk.
+const shortestOnDisk = 1000
 
 // State is the number of the part that holds a snapshot's recurrent state. Its pages count from 0.
 const State = -1
@@ -70,7 +70,7 @@ func parts(s *Sequence, page int) (numbers []int) {
 
 // Find gives the length of the longest prefix of s that has a snapshot, or 0.
 func (d *Disk) Find(s *Sequence) (longest int) {
-	if len(s.Tokens) < ShortestOnDisk {
+	if len(s.Tokens) < shortestOnDisk {
 		return 0
 	}
 	// A folder that cannot be read holds nothing for us.

@@ -111,7 +111,7 @@ func (x *Index) Evicted(s *Sequence) bool {
 // Unsaved is the most recently used entry that is worth a place on disk and may have none, or nil.
 func (x *Index) Unsaved() *Entry {
 	for _, e := range slices.Backward(x.Entries) {
-		e.Saved = e.Saved || len(e.Tokens) < ShortestOnDisk || x.closelyFollowsAnother(e)
+		e.Saved = e.Saved || len(e.Tokens) < shortestOnDisk || x.closelyFollowsAnother(e)
 		if !e.Saved {
 			return e
 		}
@@ -124,6 +124,6 @@ func (x *Index) closelyFollowsAnother(e *Entry) bool {
 	const fewRows = 16
 	return slices.ContainsFunc(x.Entries, func(other *Entry) bool {
 		length := len(other.Tokens)
-		return length >= ShortestOnDisk && length < len(e.Tokens) && len(e.Tokens)-length <= fewRows && other.Shared(&e.Sequence) == length
+		return length >= shortestOnDisk && length < len(e.Tokens) && len(e.Tokens)-length <= fewRows && other.Shared(&e.Sequence) == length
 	})
 }
