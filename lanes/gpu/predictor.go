@@ -133,14 +133,3 @@ func (p *predictor) enqueueGuess(q *queue, t *table, stage int32, common int, ne
 	h.arguments.vocabulary, h.arguments.nextRows = int32(common), nextRows
 	h.enqueueDraw(q, t)
 }
-
-// between is the part of a dense product that stores its outputs from the tile that holds first, up to end.
-func (m matmul) between(first, end int) *matmul {
-	a, skipped := &m.arguments, first/TileRows
-	a.matrix.tiles, a.matrix.gains = a.matrix.tiles.plus(skipped*m.tileBytes), a.matrix.gains.plus(4*skipped*TileRows)
-	a.matrix.tileCount, a.matrix.outputs = int32(ceilDiv(end, TileRows)-skipped), int32(end-skipped*TileRows)
-	if a.out = a.out.plus(4 * skipped * TileRows); a.biasOrGates != 0 {
-		a.biasOrGates = a.biasOrGates.plus(4 * skipped * TileRows)
-	}
-	return &m
-}

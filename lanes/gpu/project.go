@@ -1,36 +1,6 @@
 package gpu
 
-import (
-	"slices"
-
-	"twofold/models"
-)
-
-// The values of Finish in the matmul kernels.
-const (
-	finishStore = iota
-	finishGatePairs
-	finishGateStored
-)
-
-// matmulArguments mirrors Matmul in the matmul kernels.
-type matmulArguments struct {
-	matrix                         matrixArguments
-	routed                         routedArguments
-	rowCount, in, out, biasOrGates Address
-	outStride, sliceStride, finish int32
-}
-
-type matmul struct {
-	name        string
-	tileBytes   int
-	arguments   matmulArguments
-	slices      int
-	tilings     []Matmul
-	wide        wideMatmul
-	outputsOnly bool
-	route       *route // set for experts
-}
+import "twofold/models"
 
 // passStride is the stride of a projection's floats, which keeps every row aligned.
 func passStride(width int) int { return roundUp(width, 32) }
@@ -49,18 +19,6 @@ func (b *loader) project(p *models.Project) {
 	case models.Add:
 		b.projectAndAdd(p.Parts[0])
 	}
-}
-
-func (b *loader) matmul(name string, m *matrix, slices int, arguments matmulArguments) *matmul {
-	arguments.matrix, arguments.in = m.matrixArguments, b.passed
-	product := &matmul{name: name, tileBytes: m.tileBytes(), arguments: arguments, slices: min(slices, m.blocks())}
-	if b.err == nil {
-		product.tilings, b.err = b.gpu.Matmuls(m.layout)
-	}
-	if arguments.routed.routing == 0 {
-		product.wide = b.wide(m)
-	}
-	return product
 }
 
 // projectAndPass takes one launch for each run of parts that share a form.
@@ -117,61 +75,4 @@ func (b *loader) projectAndAdd(source *models.Matrix) {
 	}
 	product := b.matmul(name, m, residualSlices, matmulArguments{out: sums, outStride: int32(stride), sliceStride: int32(mostRows * stride)})
 	b.steps, b.pending = append(b.steps, product), partialSums{sums, product.slices}
-}
-
-func (m *matmul) enqueue(q *queue, t *table) {
-	arguments, rows := m.arguments, q.rows
-	if arguments.rowCount = t.rowCount(); m.outputsOnly {
-		arguments.rowCount, rows = t.outputCount(), q.outputs
-	}
-	if q.step = m.name; m.wide.serves(rows) {
-		m.wide.enqueue(q, arguments, rows, m.slices)
-		return
-	}
-	choice := m.chooseTiling(rows, q.processors)
-	groups := ceilDiv(rows, TilingRows[choice])
-	if m.route != nil {
-		choice, groups = m.route.plan(rows)
-	}
-	launch(q, m.tilings[choice].Kernel, Grid{groups, m.tileGroups(choice), m.slices}, arguments)
-}
-
-func (m *matmul) tileGroups(tiling int) int {
-	return ceilDiv(int(m.arguments.matrix.tileCount), m.tilings[tiling].Tiles)
-}
-
-// chooseTiling takes the narrowest tiling that holds the rows. The widest must also fill the device several times over.
-func (m *matmul) chooseTiling(rows, processors int) int {
-	choice := narrowestFor(rows)
-	if choice == len(TilingRows)-1 && ceilDiv(rows, TilingRows[choice])*m.tileGroups(choice)*m.slices < 4*processors {
-		choice--
-	}
-	return choice
-}
-
-// narrowestFor is the first tiling that holds so many rows, or else the last.
-func narrowestFor(rows int) int {
-	index, _ := slices.BinarySearch(TilingRows[:], rows)
-	return min(index, len(TilingRows)-1)
-}
-
-// embedArguments mirrors Embed in the matmul kernels.
-type embedArguments struct {
-	matrix          matrixArguments
-	table, residual Address
-}
-
-type embed struct {
-	kernel    Kernel
-	arguments embedArguments
-}
-
-func (b *loader) embed(m *matrix) *embed {
-	return &embed{b.kernel(m.layout.Module(), "embed", 32*BlockSteps), embedArguments{matrix: m.matrixArguments, residual: b.residual}}
-}
-
-func (e *embed) enqueue(q *queue, t *table) {
-	arguments := e.arguments
-	arguments.table, q.step = t.device, "embedding"
-	launch(q, e.kernel, Grid{arguments.matrix.blocks(), q.rows}, arguments)
 }
