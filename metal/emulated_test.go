@@ -3,7 +3,6 @@
 package metal
 
 import (
-	"flag"
 	"fmt"
 	"math"
 	"regexp"
@@ -19,15 +18,13 @@ import (
 	"twofold/metal/shaders"
 )
 
-var whole = flag.Bool("whole", false, "run all of the conformance suite, which takes much longer")
-
 // slow matches the models of the suite that add no kernel to the rest.
 var slow = regexp.MustCompile(`^TestConformance/(hybrid-untied|llama3|qwen3(_moe|_next)?|tiny(-moe)?_\w+|guesses/(goldens_from_safetensors|scheduled\w+))(/|$)`)
 
 func openMetal(t testing.TB) mtl.Device {
 	t.Helper()
-	if !*whole && slow.MatchString(t.Name()) {
-		t.Skip("slow in emulation; -whole runs it")
+	if testing.Short() && slow.MatchString(t.Name()) {
+		t.Skip("slow in emulation, so -short leaves it out")
 	}
 	metal, err := emulator.Open()
 	if err != nil {

@@ -15,9 +15,9 @@ fi
 
 # A process emulates on one core, so two share the work.
 first='^TestConformance$/^(goldens_from|tiny-ragged)'
-go test -tags metal -timeout 30m ./metal/... -run "$first" &
+go test -tags metal -short -timeout 30m ./metal/... -run "$first" &
 other=$!
 status=0
-go test -tags metal -timeout 30m ./metal/... -skip "$first" || status=1
+go test -tags metal -short -timeout 30m ./metal/... -skip "$first" || status=1
 go test -tags metal ./daemon/worker -run 'EmulatedShaders|ACrashAtLoad' || status=1
 wait $other && exit $status
