@@ -98,6 +98,12 @@ func (f *File) Spec() (Spec, error) {
 		spec.Merges[i] = m
 	}
 	for text, id := range f.Model.Vocab {
+		if text == "" {
+			continue // which leaves its id unused
+		}
+		if id >= 0 && id < len(spec.Tokens) && spec.Tokens[id].Text != "" {
+			return spec, fmt.Errorf("the tokens %q and %q have the same id, %d", min(text, spec.Tokens[id].Text), max(text, spec.Tokens[id].Text), id)
+		}
 		if err := spec.Put(id, Token{Text: text}); err != nil {
 			return spec, err
 		}

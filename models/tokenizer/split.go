@@ -162,6 +162,10 @@ func contraction(text string, equal func(a, b string) bool) int {
 			return len(ending)
 		}
 	}
+	// Of the letters that fold to these, only the long s takes more than a byte.
+	if longS := "'ſ"; strings.HasPrefix(text, longS) && equal(longS, "'s") {
+		return len(longS)
+	}
 	return 0
 }
 

@@ -194,9 +194,18 @@ func (t *Tokenizer) newEncoder(text string) *encoder {
 func (e *encoder) encode(text string) {
 	text = strings.ReplaceAll(text, Shield, "")
 	if e.nfc {
-		text = norm.NFC.String(text)
+		text = compose(text)
 	}
 	e.split(text, e.splitters)
+}
+
+// compose is NFC without the joiner that Go, unlike transformers, puts after every 30 marks in a row.
+func compose(text string) string {
+	parts := strings.Split(text, norm.GraphemeJoiner)
+	for i, part := range parts {
+		parts[i] = strings.ReplaceAll(norm.NFC.String(part), norm.GraphemeJoiner, "")
+	}
+	return strings.Join(parts, norm.GraphemeJoiner)
 }
 
 func (e *encoder) split(text string, splitters []splitter) {

@@ -74,6 +74,7 @@ func TestUnsupportedFilesAreRefusedByName(t *testing.T) {
 		`{"model":{"type":"Unigram"}}`:                                                "Unigram",
 		`{"model":{"type":"BPE"},"normalizer":{"type":"Lowercase"}}`:                  "Lowercase",
 		`{"model":{"type":"BPE"},"pre_tokenizer":{"type":"Metaspace"}}`:               "Metaspace",
+		`{"model":{"type":"BPE","vocab":{"a":0,"b":0}},` + byteLevel + `}`:            "the same id",
 		`{"model":{"type":"BPE"}}`:                                                    "ByteLevel",
 		`{"model":{"type":"BPE","vocab":{"a":99999999999}},` + byteLevel + `}`:        "impossible id",
 		`{"model":{"type":"BPE","vocab":{"a":0},"merges":["a b"]},` + byteLevel + `}`: "merge 0",
