@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"syscall"
 	"time"
 
@@ -31,32 +32,39 @@ func serve() {
 	if requests.Decode(&spec) != nil {
 		return
 	}
-	compiled, invalid := jinja.Compile(rewrite(spec.Source))
-	controls := newControls(spec.Controls)
+	render := newRenderer(spec)
 	for {
 		var variables []byte
 		if requests.Decode(&variables) != nil {
 			return
 		}
-		r := withinLimits(cmp.Or(spec.TimeLimit, usualTimeLimit), func() (string, error) {
-			if invalid != nil {
-				return "", invalid
-			}
-			scope, err := decodeVariables(variables, controls)
-			if err != nil {
-				return "", err
-			}
-			for name, text := range spec.Constants {
-				scope[name] = jinja.NewString(text)
-			}
-			for name, filter := range pythonFilters {
-				scope[pythonPrefix+name] = jinja.NewCallable(name, filter)
-			}
-			return compiled.RenderValues(scope)
-		})
+		r := withinLimits(cmp.Or(spec.TimeLimit, usualTimeLimit), func() (string, error) { return render(variables) })
 		if answers.Encode(r) != nil || r.OverLimit {
 			return
 		}
+	}
+}
+
+// newRenderer compiles the source in its first rendering, so that the limits hold for that too.
+func newRenderer(spec Spec) func(variables []byte) (string, error) {
+	compile := sync.OnceValues(func() (*jinja.Template, error) { return jinja.Compile(rewrite(spec.Source)) })
+	controls := newControls(spec.Controls)
+	return func(variables []byte) (string, error) {
+		compiled, err := compile()
+		if err != nil {
+			return "", err
+		}
+		scope, err := decodeVariables(variables, controls)
+		if err != nil {
+			return "", err
+		}
+		for name, text := range spec.Constants {
+			scope[name] = jinja.NewString(text)
+		}
+		for name, filter := range pythonFilters {
+			scope[pythonPrefix+name] = jinja.NewCallable(name, filter)
+		}
+		return compiled.RenderValues(scope)
 	}
 }
 

@@ -27,7 +27,7 @@ func newControls(spellings []string) *controls {
 // which the template's next characters might complete.
 func (c *controls) shield(text string) string {
 	var out strings.Builder
-	done, end := 0, len(strings.TrimRightFunc(text, func(r rune) bool { return r <= ' ' || unicode.IsSpace(r) }))
+	done, end := 0, len(strings.TrimRightFunc(text, isBlank))
 	for i := range end {
 		for _, spelling := range c[text[i]] {
 			if strings.HasPrefix(text[i:], spelling) || strings.HasPrefix(spelling, text[i:end]) {
@@ -42,6 +42,8 @@ func (c *controls) shield(text string) string {
 	}
 	return out.String() + text[done:]
 }
+
+func isBlank(r rune) bool { return r <= ' ' || unicode.IsSpace(r) }
 
 func decodeVariables(object []byte, c *controls) (map[string]jinja.Value, error) {
 	d := json.NewDecoder(bytes.NewReader(object))
