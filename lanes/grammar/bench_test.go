@@ -84,6 +84,7 @@ func BenchmarkMask(b *testing.B) {
 		{"lengths", sdk[3], `{"name": "Ada King of Lovelace", "age": 36, "zip": "01067", "nickname": "Enchantress of Number", "tags": ["mathematics", "engines"], "unit": "°C"}`},
 		{"formats", sdk[9], `{"id": "123e4567-e89b-12d3-a456-426614174000", "placed": "2024-02-29T12:30:00Z", "due": "2024-03-15", "opens": "09:00:00Z", ` +
 			`"takes": "P3D", "link": "https://example.com/orders/17", "origin": "192.0.2.1", "price": "19.99", "weight": 2.75}`},
+		{"counting pattern", `{"type":"string","pattern":"^.{30,400}\\.$"}`, `"` + strings.Repeat("Take seven from both sides, so that only the unknown is left. ", 4) + `Done."`},
 		{"wide pattern", `{"type":"string","pattern":"^[\\w ,.]{1,200}$"}`, `"Take seven from both sides, so that only the unknown is left on one of them."`},
 	} {
 		g, reply := mustCompile(b, c.schema), longestFirst(tokens, c.reply)

@@ -27,6 +27,7 @@ type cache struct {
 	threads  [][]thread   // by number
 	moves    [][256]int32 // by number and byte
 	runs     []letterRuns // by number
+	shapes   shapes
 	bytes    int
 
 	work    budget   // what the mask in hand may still spend
@@ -80,7 +81,7 @@ func (c *cache) reset() {
 	*c = cache{
 		grammars: map[string]*Grammar{}, masks: map[search]tokenSet{}, numbers: map[threadList]int32{},
 		threads: make([][]thread, refused+1), moves: make([][256]int32, refused+1), runs: make([]letterRuns, refused+1),
-		work: c.work,
+		shapes: newShapes(), work: c.work,
 	}
 }
 

@@ -100,6 +100,14 @@ const decimalPattern = `^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$`
 
 func validator(t *testing.T, schema string) *jsonschema.Schema {
 	t.Helper()
+	compiled, err := newValidator(schema)
+	if err != nil {
+		t.Fatalf("%s: %v", schema, err)
+	}
+	return compiled
+}
+
+func newValidator(schema string) (*jsonschema.Schema, error) {
 	c := jsonschema.NewCompiler()
 	c.UseLoader(jsonschema.SchemeURLLoader{})
 	c.AssertFormat()
@@ -114,13 +122,9 @@ func validator(t *testing.T, schema string) *jsonschema.Schema {
 		err = c.AddResource("mem://schema", doc)
 	}
 	if err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
-	compiled, err := c.Compile("mem://schema")
-	if err != nil {
-		t.Fatalf("%s: %v", schema, err)
-	}
-	return compiled
+	return c.Compile("mem://schema")
 }
 
 func checkReplies(t *testing.T, random *rand.Rand, v *Vocabulary, g *Grammar, count int) {

@@ -20,6 +20,7 @@ const longestPlain = 128
 type Vocabulary struct {
 	tokens   [][]byte
 	all, odd trie
+	long     trie       // the plain tokens that are not short
 	plain    [][]uint32 // plain[n] has the plain tokens of at most n characters
 	horizon  int32      // no odd token adds this many characters to a string
 	cache    cache
@@ -32,7 +33,7 @@ func NewVocabulary(tokens [][]byte) *Vocabulary {
 	for n := range v.plain {
 		v.plain[n] = make([]uint32, (len(tokens)+31)/32)
 	}
-	var all, odd []int32
+	var all, odd, long []int32
 	for i, token := range tokens {
 		if len(token) == 0 {
 			continue
@@ -41,7 +42,9 @@ func NewVocabulary(tokens [][]byte) *Vocabulary {
 		all = append(all, id)
 		inside, legal := withinString(token)
 		if n := utf8.RuneCount(token); legal && n <= longestPlain && utf8.Valid(token) && !bytes.ContainsAny(token, `"\`) {
-			setBit(v.plain[n], id)
+			if setBit(v.plain[n], id); n > shortPlain {
+				long = append(long, id)
+			}
 		} else if legal {
 			odd, v.horizon = append(odd, id), max(v.horizon, int32(inside)+1)
 		}
@@ -49,7 +52,7 @@ func NewVocabulary(tokens [][]byte) *Vocabulary {
 	for n := range longestPlain {
 		merge(v.plain[n+1], v.plain[n])
 	}
-	v.all, v.odd = newTrie(tokens, all), newTrie(tokens, odd)
+	v.all, v.odd, v.long = newTrie(tokens, all), newTrie(tokens, odd), newTrie(tokens, long)
 	v.cache.reset()
 	return v
 }
@@ -70,8 +73,12 @@ func withinString(token []byte) (length int, legal bool) {
 // allow adds to mask the tokens that a thread can read.
 func (v *Vocabulary) allow(t thread, mask []uint32) {
 	x, ok := t.rule.(*text)
-	if !ok || t.phase != inString || !x.loops(t.at) {
+	if !ok || t.phase != inString {
 		v.allowed(t, &v.all).addTo(mask)
+		return
+	}
+	if !x.loops(t.at) {
+		v.allowByShape(t, mask)
 		return
 	}
 	// Here a plain token's length and its characters are separate questions, so
@@ -89,6 +96,18 @@ func (v *Vocabulary) allow(t thread, mask []uint32) {
 		t.room = unbounded
 	}
 	v.allowed(t, &v.odd).addTo(mask)
+}
+
+func (v *Vocabulary) allowByShape(t thread, mask []uint32) {
+	if _, walked := v.cache.masks[search{t, &v.all}]; !walked {
+		if like := v.cache.likeOf(t); like != t {
+			v.allowed(like, &v.all).addWithin(v.plain[shortPlain], mask)
+			v.allowed(t, &v.long).addTo(mask)
+			v.allowed(t, &v.odd).addTo(mask)
+			return
+		}
+	}
+	v.allowed(t, &v.all).addTo(mask)
 }
 
 func (v *Vocabulary) allowed(t thread, tokens *trie) tokenSet {
