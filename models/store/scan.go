@@ -116,10 +116,14 @@ func namesIn(folder string) (names []string) {
 // scanFolder names models by their paths below root.
 func scanFolder(root string) (all []Entry) {
 	walk(root, func(folder string, names []string) {
+		heads := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !companion.MatchString(name) })
 		for _, v := range variantsOf(names) {
 			e := Entry{Name: folder, Path: v.path(filepath.Join(root, folder)), Source: SourceFolder}
 			if v.files != nil {
 				e.Name = path.Join(folder, stem(v.files[0]))
+				for _, file := range slices.Concat(v.files, models.SideGGUF(v.files[0], heads)) {
+					e.files = append(e.files, filepath.Join(root, folder, file))
+				}
 			} else if folder == "" {
 				e.Name = filepath.Base(root)
 			}

@@ -72,6 +72,7 @@ type Entry struct {
 	repo      string // for the layouts that have repositories
 	variant   variant
 	revisions []string // all that name it
+	files     []string // if the scan saw them, which spares reading a large folder again for each model in it
 }
 
 // Ready reports whether the model can be loaded.
@@ -171,7 +172,10 @@ func (s *Store) describe(e *Entry) {
 	if e.Partial {
 		return
 	}
-	files, _ := models.Files(e.Path) // opening reports the error
+	files := e.files
+	if files == nil {
+		files, _ = models.Files(e.Path) // opening reports the error
+	}
 	for _, file := range files {
 		if info, err := os.Stat(file); err == nil {
 			if e.Bytes += info.Size(); info.ModTime().After(e.Modified) {
