@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"testing"
+
+	"twofold/models/inputtest"
 )
 
 // A reader may accept a changed file or refuse it, but must not panic, and what it accepts must be readable.
@@ -17,7 +19,7 @@ var digits = regexp.MustCompile(`\d+`)
 // addMutations seeds a fuzzer with changes to the first bytes of content, which a plain "go test" runs too.
 func addMutations(f *testing.F, content []byte, header int) {
 	random, numbers := rand.New(rand.NewPCG(1, 2)), digits.FindAllIndex(content[:header], -1)
-	f.Add(content)
+	inputtest.Seed(f, content)
 	for range 100 {
 		changed := bytes.Clone(content)
 		changed[random.IntN(header)] = []byte{0, 1, 0x7f, 0xff}[random.IntN(4)]
