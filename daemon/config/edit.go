@@ -70,12 +70,30 @@ func withValue(table map[string]any, key toml.Key, value any) map[string]any {
 	return table
 }
 
-// replacements swap the value after each mention of the key.
+// headerOf reports whether a line is a table's header and, if that table holds the key, how many parts its name has.
+func headerOf(line string, key toml.Key) (parts int, isHeader bool) {
+	if !strings.HasPrefix(strings.TrimLeft(line, "\ufeff \t"), "[") {
+		return 0, false
+	}
+	meta, err := toml.Decode(line, new(map[string]any))
+	if err != nil {
+		return 0, false
+	}
+	if table := meta.Keys()[0]; len(table) < len(key) && slices.Equal(table, key[:len(table)]) {
+		return len(table), true
+	}
+	return 0, true
+}
+
+// replacements swap the value after each mention of the key in a table that can hold it.
 func replacements(text string, key toml.Key, literal string) (all []string) {
-	offset := 0
+	offset, mayHold := 0, true
 	for line := range strings.Lines(text) {
+		if parts, isHeader := headerOf(line, key); isHeader {
+			mayHold = parts > 0
+		}
 		name, rest, assigns := strings.Cut(line, "=")
-		if assigns && strings.Contains(name, key[len(key)-1]) && !strings.Contains(name, "#") {
+		if mayHold && assigns && strings.Contains(name, key[len(key)-1]) && !strings.Contains(name, "#") {
 			start := offset + len(line) - len(strings.TrimLeft(rest, " \t"))
 			all = append(all, text[:start]+literal+text[valueEnd(text, start):])
 		}
@@ -94,7 +112,7 @@ func valueEnd(text string, start int) int {
 	return len(text)
 }
 
-// insertions add the key under each table's header, in a new table, or at the top.
+// insertions add the key under the header of a table that can hold it, in a new table, or at the top.
 func insertions(text string, key toml.Key, literal string) (all []string) {
 	newline := "\n"
 	if strings.Contains(text, "\r\n") {
@@ -107,7 +125,7 @@ func insertions(text string, key toml.Key, literal string) (all []string) {
 	offset, last := 0, len(key)-1
 	for line := range strings.Lines(text) {
 		offset += len(line)
-		for from := last; from > 0 && strings.HasPrefix(strings.TrimLeft(line, "\ufeff \t"), "["); from-- {
+		if from, _ := headerOf(line, key); from > 0 {
 			all = append(all, text[:offset]+assignment(from)+text[offset:])
 		}
 	}
