@@ -106,6 +106,9 @@ func (s *stage) Generate(ctx context.Context, r lanes.Request) iter.Seq2[lanes.E
 		}
 		for i, id := range line {
 			e := lanes.Event{Tokens: []lanes.Token{{ID: id}}, SoFar: lanes.Summary{Cached: stagedCache, Rounds: i + 1}}
+			if e.Tokens[0].Named = make([]float32, len(r.Named)); r.Hidden {
+				e.SoFar.Hidden = []float32{3, 4}
+			}
 			if e.SoFar.Stopped = slices.Contains(r.Stop, id); e.SoFar.Stopped || i+1 == r.MaxTokens || i+1 == len(line) {
 				e.Summary = &e.SoFar
 			}

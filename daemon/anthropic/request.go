@@ -108,7 +108,7 @@ func decode(c *fiber.Ctx) (r *chat.Request, stream bool, err error) {
 	if len(b.Messages) == 0 {
 		return nil, false, chat.Invalid("messages", "messages is missing or empty")
 	}
-	system, err := withoutBillingLine(b.System).text()
+	system, err := withoutBillingLine(b.System).text(0)
 	if err != nil {
 		return nil, false, err
 	}
@@ -161,18 +161,24 @@ func (b *blocks) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &(*b)[0].Text)
 }
 
-func nestedText(content json.RawMessage) (string, error) {
+// maxNesting is well past a document in a tool's result. Each level reads all that it holds again.
+const maxNesting = 4
+
+func nestedText(content json.RawMessage, depth int) (string, error) {
+	if depth > maxNesting {
+		return "", chat.Invalid("messages", "content blocks are nested more than %d deep", maxNesting)
+	}
 	var inner blocks
 	if chat.Given(content) {
 		if err := json.Unmarshal(content, &inner); err != nil {
 			return "", wire.Explain(err, content)
 		}
 	}
-	return inner.text()
+	return inner.text(depth)
 }
 
 // text joins what the blocks say in words.
-func (b blocks) text() (string, error) {
+func (b blocks) text(depth int) (string, error) {
 	var texts []string
 	for _, block := range b {
 		var err error
@@ -181,9 +187,9 @@ func (b blocks) text() (string, error) {
 		case "tool_reference":
 			block.Text = "The tool " + block.ToolName + " is available."
 		case "search_result":
-			block.Text, err = nestedText(block.Content)
+			block.Text, err = nestedText(block.Content, depth+1)
 		case "document":
-			block.Text, err = documentText(block.Source)
+			block.Text, err = documentText(block.Source, depth+1)
 		default:
 			if err = wire.RefuseMedia(block.Type); err == nil {
 				continue
@@ -197,7 +203,7 @@ func (b blocks) text() (string, error) {
 	return strings.Join(texts, "\n"), nil
 }
 
-func documentText(raw json.RawMessage) (string, error) {
+func documentText(raw json.RawMessage, depth int) (string, error) {
 	var source struct {
 		Type, Data string
 		Content    json.RawMessage
@@ -206,7 +212,7 @@ func documentText(raw json.RawMessage) (string, error) {
 	case err == nil && source.Type == "text":
 		return source.Data, nil
 	case err == nil && source.Type == "content":
-		return nestedText(source.Content)
+		return nestedText(source.Content, depth)
 	}
 	return "", chat.NotText("content", "document")
 }
@@ -222,14 +228,14 @@ func (b blocks) messages(role string) (turns []chat.Message, err error) {
 		case "tool_use":
 			turn.Calls = append(turn.Calls, chat.Call{ID: block.ID, Name: block.Name, Arguments: string(block.Input)})
 		case "tool_result":
-			text, err := nestedText(block.Content)
+			text, err := nestedText(block.Content, 1)
 			if err != nil {
 				return nil, err
 			}
 			turns = append(turns, chat.Message{Role: chat.ToolResult, Content: text, CallID: block.ToolUseID})
 		}
 	}
-	if turn.Content, err = b.text(); turn.Content != "" || len(turns) == 0 {
+	if turn.Content, err = b.text(0); turn.Content != "" || len(turns) == 0 {
 		turns = append(turns, turn)
 	}
 	return turns, err

@@ -145,13 +145,14 @@ func (r *Reply) Add(e Event) {
 func (r *Reply) Last() *Part { return r.Parts[len(r.Parts)-1] }
 
 // Text joins the parts of one kind.
-func (r *Reply) Text(kind Kind) (text string) {
+func (r *Reply) Text(kind Kind) string {
+	var text strings.Builder
 	for _, p := range r.Parts {
 		if p.Kind == kind {
-			text += p.Text()
+			text.WriteString(p.Text())
 		}
 	}
-	return text
+	return text.String()
 }
 
 // Calls lists the reply's calls.

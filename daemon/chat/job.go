@@ -18,8 +18,8 @@ type Job struct {
 	Run func(ctx context.Context) iter.Seq2[Event, error]
 }
 
-// maxStops bounds the work that stop strings add to each token.
-const maxStops = 64
+// These bound the work that stop strings add to each token.
+const maxStops, maxStopBytes = 64, 4096
 
 var (
 	turnMarkers = []string{"<|im_start|>", "<|start_header_id|>"}
@@ -34,6 +34,9 @@ func (m *Model) Prepare(r *Request) (*Job, error) {
 	}
 	if len(r.Stop) > maxStops {
 		return nil, Invalid("stop", "there are %d stop strings; the most is %d", len(r.Stop), maxStops)
+	}
+	if i := slices.IndexFunc(r.Stop, func(s string) bool { return len(s) > maxStopBytes }); i >= 0 {
+		return nil, Invalid("stop", "stop string %d is longer than %d bytes", i, maxStopBytes)
 	}
 	p, err := m.encodedPrompt(r)
 	if err != nil {

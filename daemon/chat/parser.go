@@ -32,13 +32,16 @@ type parser struct {
 
 	// state takes what it can of text, and returns false if it needs more.
 	state     func() bool
-	text      string
+	text      string // the end of all, which no state has taken
+	all       strings.Builder
+	stalled   int  // how much text the state last found too little
 	ended     bool // no more text will come
 	cutShort  bool // by a limit, rather than by the model
 	satisfied bool // it has the single call that was wanted
 
 	skipped string // characters to drop from the start of a section
-	held    string // white space that is dropped if the section ends here
+	held    []byte // white space that is dropped if the section ends here
+	trials  int    // of calls in the thought
 	call    openCall
 }
 
@@ -51,19 +54,33 @@ func newParser(g grammarOfReply, emit func(Event)) *parser {
 	return p
 }
 
+// A state reads held text from its start each time, so it looks again only when
+// that has grown by this fraction. Thus all its readings together stay linear.
+const patience = 32
+
 func (p *parser) feed(text string) {
-	for p.text += text; !p.satisfied && p.state(); {
+	p.all.WriteString(text)
+	p.text = p.all.String()[p.all.Len()-len(text)-len(p.text):]
+	if len(p.text) > p.stalled+p.stalled/patience {
+		p.run()
 	}
 }
 
+func (p *parser) run() {
+	for !p.satisfied && p.state() {
+	}
+	p.stalled = len(p.text)
+}
+
 func (p *parser) end(cutShort bool) {
+	p.run()
 	p.ended, p.cutShort = true, cutShort
-	p.feed("")
+	p.run()
 }
 
 // begin starts a section.
 func (p *parser) begin(state func() bool, skipped string) bool {
-	p.state, p.skipped, p.held = state, skipped, ""
+	p.state, p.skipped, p.held = state, skipped, nil
 	return true
 }
 
@@ -73,31 +90,33 @@ func (p *parser) say(kind Kind, n int) {
 	if p.text = p.text[n:]; text == "" {
 		return
 	}
-	text, p.skipped = p.held+text, ""
 	sure := text
-	if kind == Reasoning || len(p.tools) > 0 {
+	if p.skipped = ""; kind == Reasoning || len(p.tools) > 0 {
 		sure = strings.TrimRight(text, spaces)
 	}
-	if p.held = text[len(sure):]; sure != "" {
-		p.emit(Event{Kind: kind, Text: sure})
+	if sure != "" {
+		p.emit(Event{Kind: kind, Text: string(p.held) + sure})
+		p.held = p.held[:0]
 	}
+	p.held = append(p.held, text[len(sure):]...)
 }
 
-// find gives the first of the markers in text and its place or, with no
-// marker, how much of the text cannot be the start of one.
-func (p *parser) find(markers ...string) (at int, marker string) {
-	at = len(p.text)
-	for _, m := range markers {
-		if i := strings.Index(p.text, m); i >= 0 && i < at {
-			at, marker = i, m
+// find gives the first of the tags in text and its place or, with no tag, how
+// much of the text cannot be the start of one.
+func (p *parser) find(tags ...string) (at int, tag string) {
+	for ; at < len(p.text); at++ {
+		if p.text[at] != '<' {
+			continue
+		}
+		for _, tag := range tags {
+			if strings.HasPrefix(p.text[at:], tag) {
+				return at, tag
+			} else if !p.ended && strings.HasPrefix(tag, p.text[at:]) {
+				return at, ""
+			}
 		}
 	}
-	if marker == "" && !p.ended {
-		for _, m := range markers {
-			at = min(at, unsureFrom(p.text, m))
-		}
-	}
-	return at, marker
+	return at, ""
 }
 
 // unsureFrom gives the start of the longest end of text with which marker starts.
@@ -146,25 +165,46 @@ func (p *parser) thought() bool {
 	return marker != ""
 }
 
+// maxTrials bounds how often the end of a thought is read as calls.
+const maxTrials = 16
+
 // callInThought tells a sketch from the calls of a model that forgot to end
 // its thought: only the second are whole, declared, and the last thing it says.
 func (p *parser) callInThought() bool {
-	does, might := p.next(p.text[len(callOpen):], functionOpen, "{")
-	sketch := !does && !might || strings.Contains(p.text, thinkClose)
-	for _, after := range strings.Split(p.text, callClose)[1:] {
-		does, might := p.next(after, callOpen)
-		sketch = sketch || !does && !might && strings.TrimLeft(after, spaces) != ""
-	}
-	if !sketch && !p.ended {
+	sketch := p.sketchLength()
+	if sketch == 0 && !p.ended {
 		return false
 	}
-	if !sketch && !p.cutShort && p.onlyDeclaredCalls() {
-		p.inThought = false
-		return p.begin(p.answer, spaces)
+	if sketch == 0 {
+		if p.trials++; p.cutShort || p.trials > maxTrials {
+			sketch = len(p.text)
+		} else if p.onlyDeclaredCalls() {
+			p.inThought = false
+			return p.begin(p.answer, spaces)
+		}
 	}
-	p.say(Reasoning, len(callOpen))
+	p.say(Reasoning, max(sketch, len(callOpen)))
 	p.state = p.thought
 	return true
+}
+
+// sketchLength gives how much of the text, which starts with a call's tag, is sure to be thought.
+func (p *parser) sketchLength() int {
+	if does, might := p.next(p.text[len(callOpen):], functionOpen, "{"); !does && !might {
+		return len(callOpen)
+	}
+	for ahead := (parser{text: p.text}); ; {
+		at, tag := ahead.find(thinkClose, callClose)
+		if tag == "" {
+			return 0
+		}
+		read := len(p.text) - len(ahead.text) + at
+		ahead.text = ahead.text[at+len(tag):]
+		does, might := p.next(ahead.text, callOpen, callClose)
+		if tag == thinkClose || !does && !might && strings.TrimLeft(ahead.text, spaces) != "" {
+			return read
+		}
+	}
 }
 
 func (p *parser) onlyDeclaredCalls() bool {
@@ -196,9 +236,9 @@ func (p *parser) answer() bool {
 	p.say(Content, at)
 	if marker != "" {
 		p.state = p.callHead
-	} else if p.ended && p.held != "" {
-		p.emit(Event{Kind: Content, Text: p.held})
-		p.held = ""
+	} else if p.ended && len(p.held) > 0 {
+		p.emit(Event{Kind: Content, Text: string(p.held)})
+		p.held = nil
 	}
 	return marker != ""
 }

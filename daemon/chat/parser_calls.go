@@ -4,15 +4,20 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
+	"io"
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // jsonStart is a call in JSON up to its arguments, in the order in which they can be streamed.
-const jsonStart = `\s*\{\s*(?:"type"\s*:\s*"function"\s*,\s*)?"name"\s*:\s*"([^"\\<]+)"\s*,\s*"(?:arguments|parameters)"\s*:\s*\{`
+var jsonStart = strings.ReplaceAll(
+	` \{ (?:"type" : "function" , )?"name" : "([^"\\<\x00-\x1f]+)" , "(?:arguments|parameters)" : \{`, " ", anySpace)
+
+const anySpace = `[` + spaces + `]*`
 
 var (
-	xmlHead  = regexp.MustCompile(`^` + callOpen + `\s*` + functionOpen + `([^<>\n]+)>`)
+	xmlHead  = regexp.MustCompile(`^` + callOpen + anySpace + functionOpen + `([^<>\n]+)>`)
 	jsonHead = regexp.MustCompile(`^` + callOpen + jsonStart)
 	bareHead = regexp.MustCompile(`^` + jsonStart)
 )
@@ -83,21 +88,40 @@ func (p *parser) callHead() bool {
 	if head := jsonHead.FindStringSubmatch(p.text); head != nil {
 		return p.startCall(head[1], len(head[0])-1, p.jsonArguments)
 	}
-	body, _, closed := strings.Cut(p.text[len(callOpen):], callClose)
-	if does, might := p.next(body, functionOpen, "{"); (does || might) && !closed && !p.ended {
+	body := strings.TrimLeft(p.text[len(callOpen):], spaces)
+	_, might := p.next(body, functionOpen, "{")
+	if name, ok := strings.CutPrefix(body, functionOpen); ok {
+		might = !strings.ContainsAny(name, "<>\n")
+	} else if strings.HasPrefix(body, "{") {
+		var made bool
+		if made, might = p.wholeCall(body); made {
+			return true
+		}
+	}
+	if might && !p.ended {
 		return false
-	}
-	var whole struct {
-		Name                  string
-		Arguments, Parameters json.RawMessage
-	}
-	if json.Unmarshal([]byte(body), &whole) == nil && whole.Name != "" {
-		p.startCall(whole.Name, len(callOpen)+len(body), nil)
-		return p.endCall(string(ArgumentsObject(cmp.Or(string(whole.Arguments), string(whole.Parameters)))))
 	}
 	p.say(Content, len(callOpen))
 	p.state = p.answer
 	return true
+}
+
+// wholeCall reads a call in JSON that cannot be streamed, from the end of text that body is.
+func (p *parser) wholeCall(body string) (made, might bool) {
+	var call struct {
+		Name                  string
+		Arguments, Parameters json.RawMessage
+	}
+	decoder := json.NewDecoder(strings.NewReader(body))
+	if err := decoder.Decode(&call); err != nil || call.Name == "" {
+		return false, err == io.ErrUnexpectedEOF
+	}
+	after := strings.TrimLeft(body[decoder.InputOffset():], spaces)
+	if closed, might := p.next(after, callClose); !closed && (!p.ended || after != "") {
+		return false, might
+	}
+	p.startCall(call.Name, len(p.text)-len(after), nil)
+	return p.endCall(string(ArgumentsObject(cmp.Or(string(call.Arguments), string(call.Parameters))))), false
 }
 
 // jsonArguments passes an object on as it comes, mending raw line breaks in strings and a missing end.
@@ -134,10 +158,9 @@ func (p *parser) jsonArguments() bool {
 }
 
 func (c *openCall) missingEnd() (end string) {
-	for _, closer := range c.closers {
-		end = string(closer) + end
-	}
-	if c.inString {
+	closers := slices.Clone(c.closers)
+	slices.Reverse(closers)
+	if end = string(closers); c.inString {
 		end = `"` + end
 	}
 	if c.escaped {

@@ -105,13 +105,12 @@ func (r *reader) characters(bytes string, last bool) string {
 }
 
 func (r *reader) finish() {
-	cutShort := !r.result.Stopped && !r.parser.satisfied
 	r.parser.feed(r.characters("", true))
-	r.parser.end(cutShort)
+	r.parser.end(!r.result.Stopped)
 	r.release(len(r.held))
 	switch {
 	case r.result.Finish == StopString:
-	case cutShort:
+	case !r.result.Stopped && !r.parser.satisfied:
 		r.result.Finish = Length
 	case r.calls > 0:
 		r.result.Finish = ToolCalls

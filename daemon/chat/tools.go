@@ -16,8 +16,8 @@ const (
 	bareJSON                     // Llama's: the whole reply is {"name": …, "parameters": …}
 )
 
-// MaxTools is the most that one request may offer.
-const MaxTools = 2048
+// The most tools that one request may offer, and the most bytes in a name.
+const MaxTools, MaxToolName = 2048, 1024
 
 // KnowsTools reports whether a model's template has a place for tools.
 func KnowsTools(text *models.Text) bool {
@@ -38,6 +38,9 @@ func callFormatOf(text *models.Text) callFormat {
 func (p *prompt) offerTools(r *Request, format callFormat) error {
 	if len(r.Tools) > MaxTools {
 		return Invalid("tools", "there are more than %d tools", MaxTools)
+	}
+	if i := slices.IndexFunc(r.Tools, func(t Tool) bool { return len(t.Name) > MaxToolName }); i >= 0 {
+		return Invalid("tools", "the name of tool %d is longer than %d bytes", i, MaxToolName)
 	}
 	if r.ToolChoice == ToolNone {
 		return nil

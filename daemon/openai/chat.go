@@ -75,14 +75,22 @@ func (b *conversation) fill(r *chat.Request) error {
 
 // toolChoice is a mode, or an object that names a tool or some of them.
 type toolChoice struct {
-	Type     string `json:"type"`
+	Type string `json:"type"`
+	namedTool
+	allowedTools
+	Allowed *allowedTools `json:"allowed_tools"`
+}
+
+type namedTool struct {
 	Name     string `json:"name"`
 	Function struct {
 		Name string `json:"name"`
 	} `json:"function"`
-	Mode    string       `json:"mode"`
-	Tools   []toolChoice `json:"tools"`
-	Allowed *toolChoice  `json:"allowed_tools"`
+}
+
+type allowedTools struct {
+	Mode  string      `json:"mode"`
+	Tools []namedTool `json:"tools"`
 }
 
 func (t *toolChoice) UnmarshalJSON(data []byte) error {
@@ -93,7 +101,7 @@ func (t *toolChoice) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*plain)(t))
 }
 
-func (t toolChoice) name() string { return cmp.Or(t.Name, t.Function.Name) }
+func (t namedTool) name() string { return cmp.Or(t.Name, t.Function.Name) }
 
 func (t *toolChoice) fill(r *chat.Request) error {
 	switch t.Type {
@@ -103,7 +111,7 @@ func (t *toolChoice) fill(r *chat.Request) error {
 	case "required", "any", "function", "custom":
 		r.ToolChoice, r.ToolName = chat.ToolRequired, t.name()
 	case "allowed_tools":
-		allowed, names := cmp.Or(t.Allowed, t), map[string]bool{}
+		allowed, names := cmp.Or(t.Allowed, &t.allowedTools), map[string]bool{}
 		for _, tool := range allowed.Tools {
 			names[tool.name()] = true
 		}

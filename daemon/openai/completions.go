@@ -31,6 +31,8 @@ func (a *api) completions(c *fiber.Ctx) error {
 		return err
 	case len(body.Prompt) == 0:
 		return chat.Invalid("prompt", "prompt is missing or empty")
+	case len(body.Prompt) > wire.MaxChoices:
+		return chat.Invalid("prompt", "there are %d prompts; the most is %d", len(body.Prompt), wire.MaxChoices)
 	case body.BestOf > 1 && (body.N == nil || *body.N != body.BestOf):
 		return chat.Invalid("best_of", "best_of is not supported; ask for n replies with logprobs")
 	}

@@ -131,6 +131,8 @@ func (b *decisionsBody) prompts() (all []chat.Question, err error) {
 		return nil, chat.Invalid("input", "input is missing or empty")
 	case len(b.Questions) == 0 || len(b.Questions) > maxQuestions:
 		return nil, chat.Invalid("questions", "there are %d questions; there must be from 1 to %d", len(b.Questions), maxQuestions)
+	case len(b.Input)*len(b.Questions) > wire.MaxBody: // each question's prompt holds it
+		return nil, chat.Invalid("input", "input has %d bytes for each of %d questions; the most is %d MiB in all", len(b.Input), len(b.Questions), wire.MaxBody>>20)
 	case b.Temperature <= 0:
 		return nil, chat.Invalid("temperature", "temperature is %g; it must be above 0", b.Temperature)
 	case b.Version != promptFormat:

@@ -137,7 +137,7 @@ const customParameters = `{"type":"object","properties":{"input":{"type":"string
 // add leaves out the kinds that run on OpenAI's servers.
 func (o *offeredTools) add(namespace string, tools []responsesTool) {
 	for _, t := range tools {
-		if len(*o) > chat.MaxTools {
+		if n := len(*o); n > chat.MaxTools || n > 0 && len((*o)[n-1].Name) > chat.MaxToolName {
 			return // the request will be refused
 		}
 		tool := *cmp.Or(t.Function, &t.Tool)
@@ -161,11 +161,13 @@ func (o *offeredTools) add(namespace string, tools []responsesTool) {
 	}
 }
 
-func (o offeredTools) modelsName(namespace, name string) string {
-	if i := slices.IndexFunc(o, func(t offeredTool) bool { return t.namespace == namespace && t.ownName == name }); i >= 0 {
-		return o[i].Name
+// modelsNames gives the name that the model sees for each namespace and name.
+func (o offeredTools) modelsNames() map[[2]string]string {
+	names := map[[2]string]string{}
+	for _, t := range slices.Backward(o) {
+		names[[2]string{t.namespace, t.ownName}] = t.Name
 	}
-	return name
+	return names
 }
 
 func (o offeredTools) called(name string) offeredTool {
@@ -204,6 +206,7 @@ func (items *inputItems) UnmarshalJSON(data []byte) error {
 // appendItems joins adjacent reasoning, text and calls into one turn, and leaves out the traces of hosted tools.
 func appendItems(messages []chat.Message, items []inputItem, tools offeredTools) []chat.Message {
 	var content, thought chat.Prose // of the assistant's latest turn
+	names := tools.modelsNames()
 	turn := func() *chat.Message {
 		if len(messages) == 0 || messages[len(messages)-1].Role != chat.Assistant {
 			messages, content, thought = append(messages, chat.Message{Role: chat.Assistant}), chat.Prose{}, chat.Prose{}
@@ -226,8 +229,8 @@ func appendItems(messages []chat.Message, items []inputItem, tools offeredTools)
 			if item.Type == "custom_tool_call" {
 				item.Arguments, _ = json.Marshal(map[string]string{"input": item.Input})
 			}
-			t := turn()
-			t.Calls = append(t.Calls, chat.Call{ID: item.CallID, Name: tools.modelsName(item.Namespace, item.Name), Arguments: string(item.Arguments)})
+			t, name := turn(), cmp.Or(names[[2]string{item.Namespace, item.Name}], item.Name)
+			t.Calls = append(t.Calls, chat.Call{ID: item.CallID, Name: name, Arguments: string(item.Arguments)})
 		case "function_call_output", "custom_tool_call_output":
 			messages = append(messages, chat.Message{Role: chat.ToolResult, Content: string(item.Output), CallID: item.CallID})
 		}

@@ -21,6 +21,8 @@ import (
 const (
 	MaxBody    = 64 << 20
 	maxNesting = 256
+	// maxValues keeps a body of "{}," from becoming gigabytes of structs. It is twice the longest context.
+	maxValues = 2 << 20
 )
 
 // bodyOf gives the request's JSON, whatever its content type says: curl -d labels JSON as a form.
@@ -34,10 +36,8 @@ func bodyOf(c *fiber.Ctx) ([]byte, error) {
 		return nil, chat.Invalid("", "the request body is not valid UTF-8")
 	case len(bytes.TrimSpace(body)) == 0:
 		return nil, chat.Invalid("", "the request body is empty; it must be a JSON object")
-	case tooDeep(body):
-		return nil, chat.Invalid("", "the request body is nested more than %d levels deep", maxNesting)
 	}
-	return body, nil
+	return body, checkShape(body)
 }
 
 // Decode reads the request's body. Unknown fields are let through, since clients add some in every release.
@@ -120,22 +120,30 @@ func jsonKind(t reflect.Type) string {
 	return "an integer within range"
 }
 
-func tooDeep(body []byte) bool {
-	depth, inString := 0, false
-	for i := 0; i < len(body) && depth <= maxNesting; i++ {
+// checkShape applies the limits before anything is decoded.
+func checkShape(body []byte) error {
+	depth, values, inString := 0, 0, false
+	for i := 0; i < len(body); i++ {
 		switch c := body[i]; {
 		case c == '\\':
 			i++
 		case c == '"':
 			inString = !inString
 		case inString:
-		case c == '{' || c == '[':
-			depth++
 		case c == '}' || c == ']':
 			depth--
+		case c == '{' || c == '[':
+			if depth++; depth > maxNesting {
+				return chat.Invalid("", "the request body is nested more than %d levels deep", maxNesting)
+			}
+			fallthrough
+		case c == ',':
+			if values++; values > maxValues {
+				return chat.Invalid("", "the request body holds more than %d JSON values", maxValues)
+			}
 		}
 	}
-	return depth > maxNesting
+	return nil
 }
 
 // Marshal leaves <, > and & as they are.
