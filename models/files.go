@@ -3,7 +3,6 @@ package models
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -76,7 +75,7 @@ func ShardNames(index []byte) (needed, predictor []string, err error) {
 	var parsed struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}
-	if err := json.Unmarshal(index, &parsed); err != nil {
+	if err := parseJSON(index, &parsed); err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", IndexFile, err)
 	}
 	isNeeded := map[string]bool{}

@@ -1,15 +1,11 @@
 package models
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // CheckConfig says why a model with this ConfigFile cannot run, if that shows without its weights.
@@ -72,11 +68,7 @@ type configJSON struct {
 
 func parseConfigJSON(text []byte) (*config, error) {
 	var j configJSON
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	err = cmp.Or(err, json.Unmarshal(text, &j))
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
-	} else if err != nil {
+	if err := parseJSON(text, &j); err != nil {
 		return nil, err
 	}
 	name, tied := strings.TrimSuffix(j.ModelType, "_text"), j.Tied

@@ -1,7 +1,6 @@
 package models
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,9 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"twofold/models/tokenizer"
 )
@@ -53,22 +49,25 @@ func (t *defaultTemplate) UnmarshalJSON(data []byte) error {
 	return err
 }
 
+// tokenizerSettings is what matters of tokenizer_config.json.
+type tokenizerSettings struct {
+	BOS      tokenName       `json:"bos_token"`
+	EOS      tokenName       `json:"eos_token"`
+	Template defaultTemplate `json:"chat_template"`
+	Added    map[int]struct {
+		Content string
+		Special bool
+	} `json:"added_tokens_decoder"`
+}
+
 func (s *textSource) readFolder(folder string) error {
 	type ending struct {
 		EOS tokenIDs `json:"eos_token_id"`
 	}
 	var (
 		file     tokenizer.File
-		settings struct {
-			BOS      tokenName       `json:"bos_token"`
-			EOS      tokenName       `json:"eos_token"`
-			Template defaultTemplate `json:"chat_template"`
-			Added    map[int]struct {
-				Content string
-				Special bool
-			} `json:"added_tokens_decoder"`
-		}
-		model struct {
+		settings tokenizerSettings
+		model    struct {
 			ending
 			Text ending `json:"text_config"`
 		}
@@ -80,12 +79,12 @@ func (s *textSource) readFolder(folder string) error {
 	for name, into := range map[string]any{
 		"tokenizer.json": &file, "tokenizer_config.json": &settings, "config.json": &model, "generation_config.json": &generation,
 	} {
-		data, err := readTextFile(folder, name)
+		data, err := os.ReadFile(filepath.Join(folder, name))
 		if errors.Is(err, fs.ErrNotExist) && into != &file {
 			continue
 		}
 		if err == nil {
-			err = json.Unmarshal(data, into)
+			err = parseJSON(data, into)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
@@ -103,28 +102,26 @@ func (s *textSource) readFolder(folder string) error {
 	s.before, s.after = file.Frame()
 	s.bos, s.eos, s.template = string(settings.BOS), string(settings.EOS), string(settings.Template)
 	s.stop = slices.Concat(model.EOS, model.Text.EOS, generation.EOS)
-	own, err := readTextFile(folder, "chat_template.jinja")
+	return s.readTemplateFile(folder)
+}
+
+// readTemplateFile lets a template in a file of its own replace that of the settings.
+func (s *textSource) readTemplateFile(folder string) error {
+	own, err := os.ReadFile(filepath.Join(folder, "chat_template.jinja"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
+	} else if err == nil {
+		own, err = asUTF8(own)
 	}
 	s.template = string(own)
 	return err
 }
 
-func readTextFile(folder, name string) ([]byte, error) {
-	data, err := os.ReadFile(filepath.Join(folder, name))
-	if err != nil {
-		return nil, err
-	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return data, err
-}
-
 // CheckTokenizer says why a model with this TokenizerFile cannot run.
 func CheckTokenizer(text []byte) error {
 	var file tokenizer.File
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	if err = cmp.Or(err, json.Unmarshal(text, &file)); err == nil {
+	err := parseJSON(text, &file)
+	if err == nil {
 		_, err = file.Spec()
 	}
 	if err != nil {
