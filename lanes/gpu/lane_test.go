@@ -189,7 +189,7 @@ func TestEveryEncodingPacksNearItsFileSize(t *testing.T) {
 			t.Fatal(err)
 		}
 		m := model.Steps[0].(*models.Project).Parts[0]
-		layout := LayoutOf(m.Encoding)
+		layout := layoutOf(m.Encoding)
 		packed := matrix{layout: layout, matrixArguments: matrixArguments{tileCount: int32(m.Rows / TileRows), steps: int32(m.Cols / StepColumns)}}
 		// IQ3_S is widened to four bits.
 		if ratio := float64(packed.bytesEach()) / float64(m.FileBytes); !slices.Contains(Layouts, layout) || ratio > 1.08 && encoding != "iq3_s" {

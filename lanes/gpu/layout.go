@@ -79,8 +79,8 @@ var Layouts = []Layout{
 
 var codesOf = map[models.Table]Codes{models.Linear: Linear, models.Odd: Odd, models.NonLinear: NonLinear, models.Float4: Float4, models.Float8: Float8}
 
-// LayoutOf is the layout that holds an encoding. It may be missing from Layouts.
-func LayoutOf(e models.Encoding) Layout {
+// layoutOf is the layout that holds an encoding. It may be missing from Layouts.
+func layoutOf(e models.Encoding) Layout {
 	if e.Plain() {
 		return Layouts[0]
 	}
@@ -105,8 +105,8 @@ func (l Layout) Module() string {
 	return name
 }
 
-// LowBits is the width of the first plane of codes. A second holds the rest.
-func (l Layout) LowBits() int {
+// lowBits is the width of the first plane of codes. A second holds the rest.
+func (l Layout) lowBits() int {
 	switch {
 	case l.Bits >= 8:
 		return l.Bits
@@ -116,11 +116,11 @@ func (l Layout) LowBits() int {
 	return 2
 }
 
-// CodeBytes is the size of a step's codes.
-func (l Layout) CodeBytes() int { return TileRows * StepColumns * l.Bits / 8 }
+// codeBytes is the size of a step's codes.
+func (l Layout) codeBytes() int { return TileRows * StepColumns * l.Bits / 8 }
 
-// ScaleBytes is the size of one scale or offset.
-func (l Layout) ScaleBytes() int {
+// scaleBytes is the size of one scale or offset.
+func (l Layout) scaleBytes() int {
 	switch l.Scales {
 	case NoScales:
 		return 0
@@ -130,25 +130,25 @@ func (l Layout) ScaleBytes() int {
 	return 1
 }
 
-// EntryValues is the number of scales and offsets that two rows have for a group or a block.
-func (l Layout) EntryValues() int {
+// entryValues is the number of scales and offsets that two rows have for a group or a block.
+func (l Layout) entryValues() int {
 	if l.Offsets {
 		return 4
 	}
 	return 2
 }
 
-// EntryBytes is the size of a group's entry.
-func (l Layout) EntryBytes() int {
+// entryBytes is the size of a group's entry.
+func (l Layout) entryBytes() int {
 	if l.Scales == Int4Scales {
 		return 2
 	}
-	return l.EntryValues() * l.ScaleBytes()
+	return l.entryValues() * l.scaleBytes()
 }
 
 // StepBytes is the size of a step's codes and scales.
 func (l Layout) StepBytes() int {
-	return l.CodeBytes() + TileRows/2*StepColumns/l.Group*l.EntryBytes()
+	return l.codeBytes() + TileRows/2*StepColumns/l.Group*l.entryBytes()
 }
 
 // HeaderBytes is the size of a block's own scales.
@@ -156,7 +156,7 @@ func (l Layout) HeaderBytes() int {
 	if l.Scales != Int8Scales && l.Scales != Int4Scales {
 		return 0
 	}
-	return TileRows / 2 * l.EntryValues() * 2
+	return TileRows / 2 * l.entryValues() * 2
 }
 
 // BlockBytes is the size of a tile's block.

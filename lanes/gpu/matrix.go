@@ -62,7 +62,7 @@ func (b *loader) interleaved(experts [][]*models.Matrix) *matrix {
 // arrange makes room for the weights, and leaves the packing for later.
 func (b *loader) arrange(experts [][]*models.Matrix, rows int, source rowSource) *matrix {
 	first := experts[0][0]
-	m := &matrix{layout: LayoutOf(first.Encoding), matrixArguments: matrixArguments{
+	m := &matrix{layout: layoutOf(first.Encoding), matrixArguments: matrixArguments{
 		tileCount: int32(ceilDiv(rows, TileRows)), steps: int32(ceilDiv(first.Cols, StepColumns)), outputs: int32(rows),
 		minusZero: minusZero(first.Encoding),
 	}}
@@ -79,5 +79,5 @@ func (b *loader) arrange(experts [][]*models.Matrix, rows int, source rowSource)
 
 // sameForm reports whether two matrices can share a launch.
 func sameForm(a, b *models.Matrix) bool {
-	return LayoutOf(a.Encoding) == LayoutOf(b.Encoding) && minusZero(a.Encoding) == minusZero(b.Encoding)
+	return layoutOf(a.Encoding) == layoutOf(b.Encoding) && minusZero(a.Encoding) == minusZero(b.Encoding)
 }

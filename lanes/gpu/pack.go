@@ -148,7 +148,7 @@ func (p *rowPacker) packValues(values []float32) (gain float32) {
 }
 
 func (p *rowPacker) packCodes(codes []uint8) {
-	low, inOrder := p.LowBits(), p.Codes == NonLinear
+	low, inOrder := p.lowBits(), p.Codes == NonLinear
 	lowPlane, highPlane := p.plane(0, low), p.plane(low, p.Bits-low)
 	for first := 0; first < len(codes); first += StepColumns {
 		var padded [StepColumns]uint8
@@ -212,13 +212,13 @@ func codeUnit(l Layout, second int) float32 {
 	case l.Codes == Float8:
 		return 0x1p-8
 	case l.Codes == Linear && l.Bits < 8:
-		return 0x1p-24 * float32(int(1)<<(second*l.LowBits()))
+		return 0x1p-24 * float32(int(1)<<(second*l.lowBits()))
 	}
 	return 0x1p-24
 }
 
 func minusZero(e models.Encoding) (both [2]uint16) {
-	l, zero := LayoutOf(e), e.Zero
+	l, zero := layoutOf(e), e.Zero
 	switch l.Codes {
 	case NonLinear:
 		zero = 128
@@ -245,8 +245,8 @@ func (p *rowPacker) packScales(row *models.Row) (gain float32) {
 	if p.Scales != Float8Scales {
 		lift = headroom(p.largestFactor(row, unit))
 	}
-	values, entryBytes, perStep := p.EntryValues(), p.EntryBytes(), StepColumns/p.Group
-	firstEntry, groupShift := p.CodeBytes()+p.g*perStep*entryBytes+p.second*p.ScaleBytes(), bits.TrailingZeros(uint(p.encoding.Group))
+	values, entryBytes, perStep := p.entryValues(), p.entryBytes(), StepColumns/p.Group
+	firstEntry, groupShift := p.codeBytes()+p.g*perStep*entryBytes+p.second*p.scaleBytes(), bits.TrailingZeros(uint(p.encoding.Group))
 	for column, index := 0, 0; column < len(row.Codes); column, index = column+p.Group, (index+1)&(perStep-1) {
 		group, entry := column>>groupShift, p.step(column)[firstEntry+index*entryBytes:]
 		switch p.Scales {
