@@ -71,23 +71,25 @@ func TestEveryGroupRefusesAnUnknownCommand(t *testing.T) {
 func TestAMistakeIsAnsweredWithWhatWasMeant(t *testing.T) {
 	emptyHome(t, "default_model = 'absent'\n")
 	hubWithTinyModel(t)
+	only := func(meant string) string { return "Did you mean this?\n  " + meant + "\nEND" }
 	for typed, want := range map[string]string{
-		"stauts":                        "\n  tfctl status\n",
-		"pull org/tiny --limit-rate 1":  "\n  tfctl models pull\n",
-		"service instal":                "\n  tfctl service install\n",
-		"models remove x":               "\n  tfctl models rm\n",
-		"help rn":                       "\n  tfctl run\n",
-		"run --modle x":                 "\n  --model\n",
+		"stauts":                        only("tfctl status"),
+		"pull org/tiny --limit-rate 1":  only("tfctl models pull"),
+		"service instal":                only("tfctl service install\n  tfctl service uninstall"),
+		"models remove x":               only("tfctl models rm"),
+		"help rn":                       only("tfctl run"),
+		"run --modle x":                 only("--model"),
+		"serve --port 80":               "describes the flags\nEND",
 		"run --temperature hot":         `--temperature cannot be "hot"`,
 		"models quantize x":             `"tfctl models quantize MODEL FOLDER"`,
 		"models pull qwen3.5:8b":        "\n  qwen3.5:9b\n",
-		"run --model smolm2:135m hello": "\n  smollm2:135m\n",
+		"run --model smolm2:135m hello": only("smollm2:135m"),
 		"run smollm2:135m":              "tfctl run --model smollm2:135m",
 		"serve --model smollm2:135m":    "no file or folder",
 		"bench":                         "tfctl bench --shape",
 		"doctor":                        "default_model",
 	} {
-		if out, aside, err := tfctl(t, "", strings.Fields(typed)...); err == nil || !strings.Contains(out+aside, want) {
+		if out, aside, err := tfctl(t, "", strings.Fields(typed)...); err == nil || !strings.Contains(out+aside+"END", want) {
 			t.Errorf("%q gave %q and, aside, %q (%v); want mention of %q", typed, out, aside, err, want)
 		}
 	}

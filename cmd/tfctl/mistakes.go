@@ -88,7 +88,7 @@ func resembles(typed, name string) bool {
 	// Cobra's edit distance can only be had through a command.
 	parent := &cobra.Command{SuggestionsMinimumDistance: min(2, len(typed)/2)}
 	parent.AddCommand(&cobra.Command{Use: name, Run: func(*cobra.Command, []string) {}})
-	return parent.SuggestionsFor(typed) != nil || strings.Contains(strings.ToLower(name), strings.ToLower(typed))
+	return len(parent.SuggestionsFor(typed)) > 0 || strings.Contains(strings.ToLower(name), strings.ToLower(typed))
 }
 
 func suggest(err error, meant []string) error {

@@ -34,6 +34,7 @@ pull resumes. An address on the hub will do too, or one of these short names:
 				return e.Name, err
 			})
 			if errors.Is(err, store.ErrBadName) {
+				err = fmt.Errorf(`%w; "tfctl models pull --help" lists those`, err)
 				return suggest(err, similarModels(args[0], store.ShortNames()))
 			} else if err == nil {
 				fmt.Fprintln(command.OutOrStdout(), name)
