@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -99,8 +98,7 @@ func TestAStreamStartsWhileItsModelLoads(t *testing.T) {
 
 func TestKeepAliveSetsHowLongAModelStays(t *testing.T) {
 	r := newRig(t).serve("[service]\nidle_unload = '1ms'\n"+tiny("a"), startProcess)
-	s := &stage{t: t, url: r.URL}
-	t.Cleanup(http.DefaultClient.CloseIdleConnections)
+	s := r.stage()
 	expiry := func(keepAlive string) string {
 		s.post("/api/generate", `{"model":"a","prompt":"hi","stream":false,"options":{"num_predict":1},"keep_alive":`+keepAlive+`}`)
 		return s.send("GET", "/api/ps", "").text("models.*.expires_at")

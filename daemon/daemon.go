@@ -1,6 +1,16 @@
 // Package daemon serves models over HTTP: it owns the listeners, the
 // configuration in force, and the life of each model from loading through
 // reloads and recovery to unloading.
+//
+// A request passes the guard (api_guard.go), and a wire format makes a
+// chat.Request of it. The host (host.go) gives it a lease on its model's
+// version, after finding the model (catalog.go, listing.go), loading it
+// (load.go) and making room for it (room.go) if need be. The lease relays its
+// streams to the worker (stream.go), and to the next if that one dies
+// (supervise.go, monitor.go).
+//
+// The control routes (control.go) give orders (orders.go) and report
+// (status.go, activity.go). Changed files come in through watch.go.
 package daemon
 
 import (

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -133,8 +134,7 @@ func TestTheMemoryLimitIsSharedByAllModels(t *testing.T) {
 	fitted := r.untilModel("a", func(m client.Model) bool { return m.Loads == 2 && m.Context < 32768 }).Context
 	must(r.story("b", 1))
 	wantEqual(t, "the model that made room", r.model("a").State, client.Unloaded)
-	t.Cleanup(http.DefaultClient.CloseIdleConnections)
-	(&stage{t: t, url: r.URL}).send("GET", "/v1/models/a", "").has("context_length", fmt.Sprint(fitted))
+	r.stage().send("GET", "/v1/models/a", "").has("context_length", fmt.Sprint(fitted))
 
 	limited(weights / 2)
 	r.untilProblem("too large")
@@ -148,7 +148,8 @@ func TestActivityPicturesRoundsAndRequests(t *testing.T) {
 	var activity client.Activity
 	var promptRows, drawn int
 	r.until(func(client.Status) bool {
-		activity, promptRows, drawn = must(r.Activity(t.Context())), 0, 1
+		activity, promptRows, drawn = client.Activity{}, 0, 1
+		check(json.Unmarshal([]byte(r.stage().send("GET", client.Control+"/activity", "").body), &activity))
 		for _, round := range activity.Rounds["m"] {
 			for _, w := range round.Windows {
 				promptRows, drawn = promptRows+w.Prompt, drawn+w.Decode+w.Accepted
@@ -259,9 +260,8 @@ func TestTheContextThatFitsIsListedBeforeTheFirstLoad(t *testing.T) {
 	check(engine.Close())
 	limits := engine.Info.Limits
 	r := newRig(t).serve(fmt.Sprintf("memory.limit = '%d B'\n%s%s", 2*limits.WeightBytes+100*limits.Bytes[lanes.Pages], tiny("a"), tiny("b")), startProcess)
-	t.Cleanup(http.DefaultClient.CloseIdleConnections)
 	for _, name := range []string{"a", "b"} { // alone, and beside the other
-		listed := must(strconv.Atoi((&stage{t: t, url: r.URL}).send("GET", "/v1/models/"+name, "").text("context_length")))
+		listed := must(strconv.Atoi(r.stage().send("GET", "/v1/models/"+name, "").text("context_length")))
 		wantEqual(t, "loads by the listing", r.model(name).Loads, 0)
 		// The estimate goes by the file's bytes, and packed weights take a little more.
 		if served := must(r.Load(t.Context(), client.Order{Model: name})).Context; served == engine.Info.Context || listed < served || listed > served*11/10 {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"iter"
 	"log"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -103,6 +104,12 @@ func (r *rig) serve(settings string, start starter) *rig {
 	})
 	r.t.Cleanup(r.stop)
 	return r
+}
+
+// stage lends a test the means to speak HTTP to the daemon.
+func (r *rig) stage() *stage {
+	r.t.Cleanup(http.DefaultClient.CloseIdleConnections)
+	return &stage{t: r.t, url: r.URL}
 }
 
 // until follows the daemon's events to one that satisfies the condition.

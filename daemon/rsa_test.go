@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"twofold/daemon/config"
 	"twofold/daemon/rsa/eval"
 	"twofold/daemon/rsa/report"
+	"twofold/lanes"
 )
 
 func sum(model string, a, b int) client.Chat {
@@ -54,10 +54,12 @@ func TestAggregationRepeatsExactlyAndThroughAProxy(t *testing.T) {
 	}
 }
 
-func TestRoundZeroFillsThePromptOnce(t *testing.T) {
-	r := newRig(t).serve(tiny("tiny"), startProcess)
-	t.Cleanup(http.DefaultClient.CloseIdleConnections)
-	h := (&stage{t: t, url: r.URL}).post(chatPath, dialects[0].body(strings.Repeat("1", 300), false, `"max_tokens":2,"rsa":{"t":1,"selection":"sample"}`))
+func TestRolloutsYieldAndFillThePromptOnce(t *testing.T) {
+	r := newRig(t).serve(tiny("tiny"), meddling(func(_ process, r lanes.Request, _ *lanes.Event) bool {
+		wantEqual(t, "a rollout is in the background", r.Background, true)
+		return false
+	}))
+	h := r.stage().post(chatPath, dialects[0].body(strings.Repeat("1", 300), false, `"max_tokens":2,"rsa":{"t":1,"selection":"sample"}`))
 	prompts, cached := must(strconv.Atoi(h.text("usage.prompt_tokens"))), must(strconv.Atoi(h.text("usage.prompt_tokens_details.cached_tokens")))
 	// Each rollout may compute the few tokens that open its reply.
 	if one := prompts / 16; prompts-cached >= 2*one {

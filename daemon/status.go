@@ -22,25 +22,10 @@ func (h *host) status(listings []chat.Listing) client.Status {
 			status.Problems = append(status.Problems, err.Error())
 		}
 	}
-	// A model whose files are damaged or gone is no longer listed, and may well be serving.
-	listings = slices.Clone(listings)
-	for _, name := range slices.Sorted(maps.Keys(h.slots)) {
-		if v := h.slots[name].current; v != nil && !slices.ContainsFunc(listings, func(l chat.Listing) bool { return l.Name == name }) {
-			listings = append(listings, chat.Listing{Name: name, Path: v.identity.path})
-		}
-	}
 	busy := h.users() > 0
-	for _, listing := range listings {
+	for _, listing := range h.withUnlisted(listings) {
 		m := h.describe(listing)
-		if m.Problem != "" && (m.State != client.Unloaded || m.Pinned) {
-			status.Problems = append(status.Problems, m.Name+": "+m.Problem)
-		}
-		if s := h.slots[m.Name]; s != nil && s.current != nil && s.current.worker.stats.DiskError != "" {
-			status.Problems = append(status.Problems, m.Name+" cannot keep prompts on disk: "+s.current.worker.stats.DiskError)
-		}
-		if m.Fallback != "" {
-			status.Problems = append(status.Problems, m.Name+" runs on the CPU: "+m.Fallback)
-		}
+		status.Problems = append(status.Problems, h.problems(m)...)
 		busy = busy || m.State == client.Loading
 		status.TokensPerSecond += m.TokensPerSecond
 		status.MemoryBytes += m.WeightBytes + m.CacheBytes
@@ -60,6 +45,31 @@ func (h *host) status(listings []chat.Listing) client.Status {
 		status.State = client.Idle
 	}
 	return status
+}
+
+// withUnlisted adds the models whose files are damaged or gone, which may well be serving.
+func (h *host) withUnlisted(listings []chat.Listing) []chat.Listing {
+	listings = slices.Clone(listings)
+	for _, name := range slices.Sorted(maps.Keys(h.slots)) {
+		if v := h.slots[name].current; v != nil && !slices.ContainsFunc(listings, func(l chat.Listing) bool { return l.Name == name }) {
+			listings = append(listings, chat.Listing{Name: name, Path: v.identity.path})
+		}
+	}
+	return listings
+}
+
+// problems are those of a model that need the user.
+func (h *host) problems(m client.Model) (all []string) {
+	if m.Problem != "" && (m.State != client.Unloaded || m.Pinned) {
+		all = append(all, m.Name+": "+m.Problem)
+	}
+	if s := h.slots[m.Name]; s != nil && s.current != nil && s.current.worker.stats.DiskError != "" {
+		all = append(all, m.Name+" cannot keep prompts on disk: "+s.current.worker.stats.DiskError)
+	}
+	if m.Fallback != "" {
+		all = append(all, m.Name+" runs on the CPU: "+m.Fallback)
+	}
+	return all
 }
 
 func (h *host) describe(listing chat.Listing) client.Model {

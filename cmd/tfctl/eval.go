@@ -89,7 +89,7 @@ func (e evaluation) measure(ctx context.Context, path string, run eval.Run, asid
 		return none, err
 	}
 	defer stop()
-	// An RSA alias cannot be loaded. If the name is nothing at all, the first question says so.
+	// If the name is nothing at all, the first question says so.
 	if model, err := loadOrPull(ctx, daemon, e.Chat.Model, aside); err == nil {
 		e.Chat.Model = model.Name
 	} else if !client.IsNotFound(err) {

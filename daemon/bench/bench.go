@@ -47,11 +47,11 @@ type Report struct {
 }
 
 // Names lists the workloads.
-func Names() string { return strings.Join(slices.Sorted(maps.Keys(Workloads)), ", ") }
+func Names() string { return strings.Join(slices.Sorted(maps.Keys(workloads)), ", ") }
 
 func (p Plan) check() error {
 	for _, name := range p.Workloads {
-		if Workloads[name] == nil {
+		if workloads[name] == nil {
 			return fmt.Errorf("unknown workload %q; the workloads are %s", name, Names())
 		}
 	}
@@ -62,14 +62,14 @@ func (p Plan) check() error {
 }
 
 // measure gives each workload's median. A first run, which grows pools and captures graphs, counts like any other.
-func (p Plan) measure(ctx context.Context, target Target) (map[string]float64, error) {
-	target.Sampling = p.Sampling
+func (p Plan) measure(ctx context.Context, on target) (map[string]float64, error) {
+	on.Sampling = p.Sampling
 	medians := map[string]float64{}
 	for _, name := range p.Workloads {
 		rates := make([]float64, p.Repeats)
 		for i := range rates {
 			var err error
-			if rates[i], err = Workloads[name](ctx, target); err != nil {
+			if rates[i], err = workloads[name](ctx, on); err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
 			}
 		}
@@ -96,8 +96,8 @@ func Local(ctx context.Context, spec worker.Spec, plan Plan) (*Report, error) {
 		Lane: info.Device.Lane, Device: info.Device.Name, Kernels: info.Device.Kernels, Fallback: info.Fallback,
 		LoadSeconds: time.Since(began).Seconds(), WeightBytes: info.Limits.WeightBytes,
 	}
-	target := Target{Generator: engine, Vocabulary: info.Limits.Vocabulary, Small: r.Lane == "cpu"}
-	if r.TokensPerSecond, err = plan.measure(ctx, target); err != nil {
+	on := target{Generator: engine, Vocabulary: info.Limits.Vocabulary, Small: r.Lane == "cpu"}
+	if r.TokensPerSecond, err = plan.measure(ctx, on); err != nil {
 		return nil, err
 	}
 	if r.ResidentBytes, err = residentBytes(); err != nil {
@@ -105,7 +105,7 @@ func Local(ctx context.Context, spec worker.Spec, plan Plan) (*Report, error) {
 	}
 	engine.Scheduler.Close()
 	if spec.Settings.Context = info.Context; plan.Steps {
-		if r.StepMicroseconds, err = plan.timeSteps(ctx, engine.Lane, info.Limits, spec.Settings, target); err != nil {
+		if r.StepMicroseconds, err = plan.timeSteps(ctx, engine.Lane, info.Limits, spec.Settings, on); err != nil {
 			return nil, err
 		}
 	}

@@ -86,9 +86,9 @@ func (s *stage) close() error {
 	return engine.Close()
 }
 
-func (s *stage) target() Target {
+func (s *stage) target() target {
 	info := s.engine.Info
-	return Target{Generator: s.engine, Vocabulary: info.Limits.Vocabulary, Small: info.Device.Lane == "cpu", Sampling: s.plan.Sampling}
+	return target{Generator: s.engine, Vocabulary: info.Limits.Vocabulary, Small: info.Device.Lane == "cpu", Sampling: s.plan.Sampling}
 }
 
 // outcome is a whole reply.

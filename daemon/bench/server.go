@@ -18,7 +18,7 @@ import (
 // Server is any OpenAI-compatible server whose completions take token ids and ignore_eos.
 type Server struct {
 	URL, Model, Key string
-	Small           bool // as in Target
+	Small           bool // as in a target
 }
 
 const (
@@ -36,7 +36,7 @@ func Remote(ctx context.Context, server Server, plan Plan) (*Report, error) {
 	if slices.Contains(plan.Workloads, "window128") {
 		return nil, errors.New("window128 needs control of the sampler, so it cannot measure a server")
 	}
-	rates, err := plan.measure(ctx, Target{Generator: server, Vocabulary: anyVocabulary, Small: server.Small})
+	rates, err := plan.measure(ctx, target{Generator: server, Vocabulary: anyVocabulary, Small: server.Small})
 	return &Report{Lane: "http", Device: server.URL, TokensPerSecond: rates}, err
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // timeSteps runs each workload once more, and gives the microseconds that each kind of step took in its last round.
-func (p Plan) timeSteps(ctx context.Context, lane lanes.Lane, limits lanes.Limits, settings lanes.Settings, target Target) (map[string]map[string]float64, error) {
+func (p Plan) timeSteps(ctx context.Context, lane lanes.Lane, limits lanes.Limits, settings lanes.Settings, on target) (map[string]map[string]float64, error) {
 	timer, ok := lane.(lanes.StepTimer)
 	if !ok {
 		return nil, fmt.Errorf("the %s lane cannot time its steps", lane.Device().Lane)
@@ -20,8 +20,8 @@ func (p Plan) timeSteps(ctx context.Context, lane lanes.Lane, limits lanes.Limit
 		timed := &lastRound{Lane: lane, times: map[string]time.Duration{}}
 		timer.TimeSteps(timed.times)
 		scheduler := lanes.NewScheduler(timed, limits, settings, lanes.Surroundings{})
-		target.Generator, target.Sampling = scheduler, p.Sampling
-		_, err := Workloads[name](ctx, target)
+		on.Generator, on.Sampling = scheduler, p.Sampling
+		_, err := workloads[name](ctx, on)
 		scheduler.Close()
 		timer.TimeSteps(nil)
 		if err != nil {

@@ -12,21 +12,21 @@ import (
 	"twofold/lanes"
 )
 
-// Target is what a workload runs on.
-type Target struct {
+// target is what a workload runs on.
+type target struct {
 	lanes.Generator
 	Vocabulary int
 	Small      bool // shorter prompts, for a CPU
 	Sampling   lanes.Sampling
 }
 
-// Workload measures a rate in tokens a second.
-type Workload func(context.Context, Target) (float64, error)
+// workload measures a rate in tokens a second.
+type workload func(context.Context, target) (float64, error)
 
-// Workloads holds every workload by name.
-var Workloads = map[string]Workload{
-	"decode":    func(ctx context.Context, t Target) (float64, error) { return t.decode(ctx, 1, 1, 128) },
-	"deep":      func(ctx context.Context, t Target) (float64, error) { return t.decode(ctx, 1, 32768, 64) },
+// workloads holds every workload by name.
+var workloads = map[string]workload{
+	"decode":    func(ctx context.Context, t target) (float64, error) { return t.decode(ctx, 1, 1, 128) },
+	"deep":      func(ctx context.Context, t target) (float64, error) { return t.decode(ctx, 1, 32768, 64) },
 	"streams8":  streams(8),
 	"streams16": streams(16),
 	"streams32": streams(32),
@@ -34,11 +34,13 @@ var Workloads = map[string]Workload{
 	"window128": window128,
 }
 
-func streams(count int) Workload {
-	return func(ctx context.Context, t Target) (float64, error) { return t.decode(ctx, count, t.pick(512, 64), 64) }
+func streams(count int) workload {
+	return func(ctx context.Context, t target) (float64, error) {
+		return t.decode(ctx, count, t.pick(512, 64), 64)
+	}
 }
 
-func (t Target) pick(large, small int) int {
+func (t target) pick(large, small int) int {
 	if t.Small {
 		return small
 	}
@@ -46,7 +48,7 @@ func (t Target) pick(large, small int) int {
 }
 
 // request has a fresh random prompt, which no other server's cache can know.
-func (t Target) request(promptTokens int) lanes.Request {
+func (t target) request(promptTokens int) lanes.Request {
 	r := lanes.Request{Prompt: make([]int32, promptTokens), Sampling: t.Sampling, NoDrafts: true, NoCache: true}
 	for i := range r.Prompt {
 		r.Prompt[i] = rand.Int32N(int32(t.Vocabulary))
@@ -54,7 +56,7 @@ func (t Target) request(promptTokens int) lanes.Request {
 	return r
 }
 
-func prompt(ctx context.Context, t Target) (float64, error) {
+func prompt(ctx context.Context, t target) (float64, error) {
 	r := t.request(t.pick(4096, 512))
 	r.MaxTokens = 1
 	began := time.Now()
@@ -66,7 +68,7 @@ func prompt(ctx context.Context, t Target) (float64, error) {
 	return float64(len(r.Prompt)) / time.Since(began).Seconds(), nil
 }
 
-func (t Target) decode(ctx context.Context, streams, promptTokens, tokens int) (float64, error) {
+func (t target) decode(ctx context.Context, streams, promptTokens, tokens int) (float64, error) {
 	requests := make([]lanes.Request, streams)
 	for i := range requests {
 		requests[i] = t.request(promptTokens)
@@ -75,7 +77,7 @@ func (t Target) decode(ctx context.Context, streams, promptTokens, tokens int) (
 }
 
 // window128 allows one token only, so that even random weights accept every copy.
-func window128(ctx context.Context, t Target) (float64, error) {
+func window128(ctx context.Context, t target) (float64, error) {
 	r := lanes.Request{Prompt: make([]int32, 16), Sampling: lanes.Sampling{Tokens: 1}, NoCache: true}
 	const ramp = 1 + 16 + 32 + 64 + 128
 	return t.steadyRate(ctx, []lanes.Request{r}, ramp, t.pick(8, 2)*128)
@@ -83,7 +85,7 @@ func window128(ctx context.Context, t Target) (float64, error) {
 
 // steadyRate starts its clock when every stream has had warmUp tokens, so that
 // no prompt is filling, and stops it when they have had count more in all.
-func (t Target) steadyRate(ctx context.Context, requests []lanes.Request, warmUp, count int) (rate float64, err error) {
+func (t target) steadyRate(ctx context.Context, requests []lanes.Request, warmUp, count int) (rate float64, err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var (

@@ -165,7 +165,7 @@ type function struct {
 
 func render(text *models.Text, messages []Message, tools []Tool, variables map[string]any) (string, error) {
 	variables["tools"] = nil
-	if !KnowsTools(text) {
+	if !knowsTools(text) {
 		messages = spellTools(messages, tools)
 	} else if len(tools) > 0 {
 		offered := make([]function, len(tools))

@@ -19,8 +19,8 @@ const (
 // The most tools that one request may offer, and the most bytes in a name.
 const MaxTools, MaxToolName = 2048, 1024
 
-// KnowsTools reports whether a model's template has a place for tools.
-func KnowsTools(text *models.Text) bool {
+// knowsTools reports whether a model's template has a place for tools.
+func knowsTools(text *models.Text) bool {
 	return text.Template != nil && strings.Contains(text.Template.Source, "tool_calls")
 }
 
@@ -28,7 +28,7 @@ func callFormatOf(text *models.Text) callFormat {
 	switch source := text.Template.Source; {
 	case strings.Contains(source, functionOpen):
 		return taggedXML
-	case KnowsTools(text) && !strings.Contains(source, callOpen):
+	case knowsTools(text) && !strings.Contains(source, callOpen):
 		return bareJSON
 	}
 	return taggedJSON

@@ -115,11 +115,6 @@ func (c *Client) Watch(ctx context.Context) iter.Seq2[Status, error] {
 	return events[Status](ctx, c, Control+"/events", nil)
 }
 
-// Activity lists recent requests and rounds.
-func (c *Client) Activity(ctx context.Context) (Activity, error) {
-	return call[Activity](ctx, c, Control+"/activity", nil)
-}
-
 // Load waits until a model is loaded. A daemon on this machine also takes an
 // absolute path, and serves it under the name that is returned.
 func (c *Client) Load(ctx context.Context, order Order) (Model, error) {

@@ -69,28 +69,11 @@ func (h *Host) Acquire(ctx context.Context, name string) (*chat.Model, func(), e
 	if isAlias {
 		name = alias.Model
 	}
-	var (
-		model   chat.Model
-		from    source
-		release = func() {}
-	)
-	if alias.Upstream != "" {
-		u, err := h.upstreams.open(ctx, alias)
-		if err != nil {
-			return nil, nil, err
-		}
-		model = chat.Model{Name: aliasName, Lane: upstreamLane, Context: u.context}
-		from = source{u.prepare, u.suffix, u.context}
-	} else {
-		local, done, err := h.Host.Acquire(ctx, name)
-		if err != nil {
-			return nil, nil, err
-		}
-		model, release = *local, done
-		from = source{local.Prepare, func(_ context.Context, text string, tokens int) int {
-			return tokenSuffix(local.Text.Tokenizer, text, tokens)
-		}, local.Context}
+	model, from, release, err := h.open(ctx, name, alias)
+	if err != nil {
+		return nil, nil, err
 	}
+	model.Name = cmp.Or(model.Name, aliasName)
 	model.Delegate = func(r *chat.Request) (*chat.Job, error) {
 		asked, wanted, err := askedFor(r, isAlias)
 		if err != nil {
@@ -109,6 +92,25 @@ func (h *Host) Acquire(ctx context.Context, name string) (*chat.Model, func(), e
 		return &chat.Job{Prompt: p.prompt, Run: p.run}, nil
 	}
 	return &model, release, nil
+}
+
+// open gives the alias's upstream, which has no name here, or else a copy of the named model.
+func (h *Host) open(ctx context.Context, name string, alias config.RSAAlias) (model chat.Model, from source, release func(), err error) {
+	if alias.Upstream != "" {
+		u, err := h.upstreams.open(ctx, alias)
+		if err != nil {
+			return model, from, nil, err
+		}
+		return chat.Model{Lane: upstreamLane, Context: u.context}, source{u.prepare, u.suffix, u.context}, func() {}, nil
+	}
+	local, release, err := h.Host.Acquire(ctx, name)
+	if err != nil {
+		return model, from, nil, err
+	}
+	suffix := func(_ context.Context, text string, tokens int) int {
+		return tokenSuffix(local.Text.Tokenizer, text, tokens)
+	}
+	return *local, source{local.Prepare, suffix, local.Context}, release, nil
 }
 
 // askedFor reads a request's "rsa" field.

@@ -27,7 +27,11 @@ func NeedsOf(spec Spec, model *models.Model) Needs {
 	spec, model = spec.appliedTo(model)
 	needs := Needs{context: spec.Settings.Context}
 	add := func(model *models.Model) {
-		needs.forms = append(needs.forms, form{model.Footprint(), gpu.ScratchBytes(model)})
+		f := form{Footprint: model.Footprint()}
+		if gpuLane != "" {
+			f.gpuScratch = gpu.ScratchBytes(model)
+		}
+		needs.forms = append(needs.forms, f)
 	}
 	if add(model); model.Predictor != nil {
 		add(withoutPredictor(model))
