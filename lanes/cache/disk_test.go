@@ -191,3 +191,17 @@ func TestSharedFindsTheFirstDifference(t *testing.T) {
 		}
 	}
 }
+
+func TestOneMissMendsEveryPageThatAPowerCutTore(t *testing.T) {
+	d, s := newDisk(t), sequence(0, 1000)
+	save(t, d, s)
+	pages, _ := filepath.Glob(filepath.Join(d.Folder, "v1", "*", "pages", "*"))
+	if err := errors.Join(os.Truncate(pages[2], 0), os.Truncate(pages[5], 50), os.Truncate(pages[9], 0)); err != nil {
+		t.Fatal(err)
+	}
+	_, torn := load(d, s, 0)
+	written := save(t, d, s)
+	if _, err := load(d, s, 0); torn == nil || len(written) != 4 || err != nil {
+		t.Errorf("after %v, %v were written, and then: %v", torn, written, err)
+	}
+}

@@ -276,3 +276,61 @@ func TestTheEnvironmentIsThatOfTheHubsOwnClient(t *testing.T) {
 		}
 	}
 }
+
+func TestAKillBeforeTheRenameCostsNoBytes(t *testing.T) {
+	r := newRig(t, hubtest.Faults{})
+	r.interrupt()
+	partials, _ := filepath.Glob(filepath.Join(string(r.Cache), "*", ".twofold", "*.partial"))
+	if err := os.WriteFile(partials[0], r.files[weights], 0o666); err != nil {
+		t.Fatal(err)
+	}
+	if r.mustFetch(weights); len(r.Served()) > 0 {
+		t.Error("a whole file was fetched again")
+	}
+}
+
+func TestAPeekDoesNotJudgeByBytesThatAPowerCutSpoilt(t *testing.T) {
+	r := newRig(t, hubtest.Faults{})
+	r.interrupt()
+	partials, _ := filepath.Glob(filepath.Join(string(r.Cache), "*", ".twofold", "*.partial"))
+	content, _ := os.ReadFile(partials[0])
+	clear(content[:len(r.files[weights])])
+	f, err := r.stat(weights)
+	if err := errors.Join(err, os.WriteFile(partials[0], content, 0o666)); err != nil {
+		t.Fatal(err)
+	}
+	err = r.Peek(t.Context(), f, f.Size, func(path string) error {
+		if content, _ := os.ReadFile(path); !bytes.HasPrefix(content, r.files[weights]) {
+			return errors.New("no model")
+		}
+		return nil
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAFailureOfTheNetworkNamesWhatToCheck(t *testing.T) {
+	r := newRig(t, hubtest.Faults{})
+	r.SetFaults(hubtest.Faults{Redirect: true, Before: func(_ http.ResponseWriter, request *http.Request) bool {
+		if "http://"+request.Host == r.StorageURL {
+			panic(http.ErrAbortHandler)
+		}
+		return false
+	}})
+	expect := func(want string) {
+		t.Helper()
+		if err := r.fetch(t.Context(), weights); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	expect("cannot reach " + strings.TrimPrefix(r.StorageURL, "http://"))
+	expect("pull again")
+	r.SetFaults(hubtest.Faults{Before: func(w http.ResponseWriter, _ *http.Request) bool {
+		w.Write([]byte("<html>Welcome to the hotel"))
+		return true
+	}})
+	expect("wants a login")
+	r.Download.Client.Endpoint = "mirror"
+	expect(`HF_ENDPOINT is "mirror"`)
+}
