@@ -9,6 +9,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/middleware/adaptor"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -46,6 +47,7 @@ var schedulerMetrics = []schedulerMetric{
 	}),
 	gauge("twofold:cache_used_bytes", "Slots and pages that streams or prefixes hold.", func(s lanes.Stats) float64 { return float64(s.UsedBytes) }),
 	gauge("twofold:cache_snapshots", "Prefixes kept on the device.", func(s lanes.Stats) float64 { return float64(s.Snapshots) }),
+	gauge("twofold:worker_goroutines", "Goroutines of the model's worker.", func(s lanes.Stats) float64 { return float64(s.Goroutines) }),
 	counter("vllm:prompt_tokens_total", "Tokens of prompts.", func(s lanes.Stats) int64 { return s.PromptTokens }),
 	counter("vllm:generation_tokens_total", "Tokens of replies.", func(s lanes.Stats) int64 { return s.ReplyTokens }),
 	counter("vllm:prefix_cache_queries_total", "Tokens looked up in the cache.", func(s lanes.Stats) int64 { return s.PromptTokens }),
@@ -86,7 +88,7 @@ type metrics struct {
 
 func newMetrics(stats func(context.Context) map[string]lanes.Stats) *metrics {
 	m := &metrics{registry: prometheus.NewRegistry(), stats: stats}
-	m.registry.MustRegister(m)
+	m.registry.MustRegister(m, collectors.NewGoCollector())
 	factory := promauto.With(m.registry)
 	for _, h := range replyMetrics {
 		m.histograms = append(m.histograms, factory.NewHistogramVec(prometheus.HistogramOpts{Name: h.name, Help: h.help, Buckets: secondsBuckets}, []string{modelLabel}))

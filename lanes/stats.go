@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -9,6 +10,7 @@ import (
 // Stats is a scheduler's state after its last round, and its totals since it started.
 type Stats struct {
 	Running, Waiting int
+	Goroutines       int // of the whole process
 
 	Requests, Refused, Pauses, Rounds int64
 	PromptTokens                      int64 // of the requests that started
@@ -55,7 +57,7 @@ func (s *Scheduler) Stats() Stats {
 	s.board.mu.Lock()
 	defer s.board.mu.Unlock()
 	stats := s.board.stats
-	stats.Refused = s.refused.Load()
+	stats.Refused, stats.Goroutines = s.refused.Load(), runtime.NumGoroutine()
 	return stats
 }
 
