@@ -126,7 +126,14 @@ func (h *host) load(ctx context.Context, s *slot, id identity, purpose purpose) 
 	if purpose == gpuProbe {
 		spec.Lane = worker.GPULane
 	}
-	try := func() error { return h.tryLoad(ctx, s, id, spec) }
+	try := func() error {
+		h.update(func() {
+			if spec.Beside = s.current != nil; spec.Beside {
+				spec.FormerContext = s.current.worker.info.Context
+			}
+		})
+		return h.tryLoad(ctx, s, id, spec)
+	}
 	err := try()
 	if !needsRoom(err) || purpose == gpuProbe {
 		return err

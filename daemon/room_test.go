@@ -12,7 +12,6 @@ import (
 	"twofold/daemon/client"
 	"twofold/daemon/worker"
 	"twofold/lanes"
-	"twofold/models/testmodel"
 )
 
 // Each model's context fitted when it was loaded, but the second's weights then took the first's room.
@@ -24,9 +23,7 @@ func TestAReplyUnloadsAnIdleModelThatTookItsRoom(t *testing.T) {
 		}
 		return err
 	}
-	engine := must(worker.Load(worker.Spec{Path: testmodel.GGUF(), Lane: "cpu", Threads: 1, Settings: lanes.DefaultSettings(0)}))
-	check(engine.Close())
-	limits := engine.Info.Limits
+	limits := limitsOf(worker.Spec{})
 	limit := 2*limits.WeightBytes + limits.Bytes[lanes.Slots] + 5*limits.Bytes[lanes.Pages]
 	settings := fmt.Sprintf("memory.limit = '%d B'\n%s%s", limit, tiny("a"), tiny("b"))
 	r.serve(settings, startProcess)

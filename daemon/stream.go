@@ -144,7 +144,7 @@ func (s *stream) relay(ctx context.Context, w *runner, yield func(lanes.Event, e
 		if err != nil {
 			return err
 		}
-		s.request.Acknowledge = false
+		s.request.Acknowledge, s.request.Resumed = false, true
 		for _, token := range event.Tokens {
 			s.request.Sent, s.request.Echo = append(s.request.Sent, token.ID), false
 		}

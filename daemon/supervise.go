@@ -118,6 +118,8 @@ func (h *host) replace(v *version, death error) (*runner, error) {
 	}
 	log.Printf("replacing the worker of %q: %v", v.slot.name, death)
 	h.update(func() { v.slot.restarts++ })
+	spec := h.spec(v.identity)
+	spec.FormerContext = v.worker.info.Context
 	for try := 1; ; try++ {
 		var pause time.Duration
 		h.update(func() {
@@ -130,7 +132,7 @@ func (h *host) replace(v *version, death error) (*runner, error) {
 		if v.identity.outdated() {
 			return nil, errWeightsGone
 		}
-		w, err := h.startRunner(v.life, v.identity, h.spec(v.identity))
+		w, err := h.startRunner(v.life, v.identity, spec)
 		switch {
 		case err == nil:
 			h.update(func() { v.worker = w })

@@ -102,3 +102,21 @@ func TestAPromptThatMustWaitForStreamsLeavesTheCacheAlone(t *testing.T) {
 		w.check(long, waiting)
 	})
 }
+
+func TestStreamsGiveWayToAnotherModelsWeights(t *testing.T) {
+	inWorld(t, func(w *world) {
+		g := &grant{has: w.bytes(20, 200)}
+		w.around.Grant = g
+		w.start()
+		older, newer := w.request(100, 20), w.request(100, 20)
+		older.NoDrafts, newer.NoDrafts = true, true
+		first, second := w.send(older), w.send(newer)
+		time.Sleep(gpuCost(200) + 4*gpuCost(2))
+		if err := w.Shrink(w.bytes(1, 2)); err != nil || g.returned != w.bytes(1, 2) {
+			w.t.Errorf("%v; it kept %d bytes", err, g.returned)
+		}
+		if a, b := w.check(older, first).summary.Pauses, w.check(newer, second).summary.Pauses; a != 0 || b != 1 {
+			w.t.Errorf("they were paused %d and %d times", a, b)
+		}
+	})
+}

@@ -151,7 +151,7 @@ func TestAMissSaysWhy(t *testing.T) {
 		w.wantMiss(lanes.Request{Prompt: slices.Concat(request.Prompt[:100], w.tokens(50)), MaxTokens: 1}, lanes.MissDiverged)
 		request.NoCache = true
 		w.wantMiss(request, lanes.MissDisabled)
-		if request.NoCache = false; w.Shrink() == nil {
+		if request.NoCache = false; w.Shrink(0) == nil {
 			w.wantMiss(request, lanes.MissEvicted)
 		}
 	})

@@ -45,6 +45,8 @@ type Request struct {
 	// Acknowledge asks for a first event with only Accepted set, as soon as the
 	// request has a place in the queue. Every refusal comes in its stead.
 	Acknowledge bool
+	// Resumed says that another scheduler gave the request a place, so that a full queue does not refuse it.
+	Resumed bool
 }
 
 // Penalties change logits before sampling. The zero value changes none.

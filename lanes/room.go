@@ -147,8 +147,18 @@ func (s *Scheduler) references(pool Pool) iter.Seq[*int32] {
 }
 
 // Shrink drops every cached prefix and gives their memory back, for another model that needs it.
-func (s *Scheduler) Shrink() error {
-	return s.between(s.errands, func() error { return s.shrink(0) })
+// It also pauses the newest streams until the rest hold at most so many bytes.
+func (s *Scheduler) Shrink(streamBytes int64) error {
+	return s.between(s.errands, func() error {
+		err := s.retire()
+		for err == nil && len(s.running) > 0 && s.streamBytes() > streamBytes {
+			err = s.pause(s.lastInLine())
+		}
+		if err != nil {
+			return err
+		}
+		return s.shrink(0)
+	})
 }
 
 // Audit checks, between two rounds, that every slot and page is accounted for.

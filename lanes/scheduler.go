@@ -97,7 +97,7 @@ func (s *Scheduler) Generate(ctx context.Context, r Request) iter.Seq2[Event, er
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer s.present.Add(-1)
-		if present := s.present.Add(1); s.settings.Queue > 0 && present > int64(s.settings.Parallel+s.settings.Queue) {
+		if present := s.present.Add(1); !r.Resumed && s.settings.Queue > 0 && present > int64(s.settings.Parallel+s.settings.Queue) {
 			s.refused.Add(1)
 			yield(Event{}, fmt.Errorf("%w (the limit is %d)", ErrQueueFull, s.settings.Queue))
 			return

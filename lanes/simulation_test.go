@@ -116,7 +116,7 @@ func (w *world) simulate(count int) {
 	if (w.guesses > 0) != (w.lane.Limits.Guesses > 0) {
 		w.t.Errorf("the lane made %d guesses", w.guesses)
 	}
-	if err := w.Shrink(); err != nil || w.Stats().PoolBytes != 0 || stats.Running+stats.Waiting != 0 {
+	if err := w.Shrink(0); err != nil || w.Stats().PoolBytes != 0 || stats.Running+stats.Waiting != 0 {
 		w.t.Errorf("something is left over: %v, %+v", err, w.Stats())
 	}
 }

@@ -5,6 +5,7 @@ package ledger
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"sync"
 
@@ -69,15 +70,19 @@ func (l *Ledger) Device(lane string) (device lanes.Device, seen bool) {
 // Account is one worker's share.
 type Account struct {
 	ledger  *Ledger
-	reclaim func()
+	reclaim Reclaim
 
 	lane                   string
 	weights, used, granted int64
 	reclaiming             bool
 }
 
-// Open starts an empty account. Reclaim makes its worker drop its caches, and returns when it has claimed less.
-func (l *Ledger) Open(reclaim func()) *Account {
+// Reclaim makes a worker drop its caches, and pause streams until they hold at
+// most so many bytes. It returns when the worker has claimed less.
+type Reclaim func(streamBytes int64)
+
+// Open starts an empty account.
+func (l *Ledger) Open(reclaim Reclaim) *Account {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := &Account{ledger: l, reclaim: reclaim}
@@ -98,7 +103,7 @@ type Claim struct {
 	Used        int64        // allocated already, and so no longer free
 	Weights     int64        // the part that cannot be reclaimed
 	Least, Most int64
-	Urgent      bool // other workers should drop their caches if need be
+	Urgent      bool // other workers should drop their caches if need be, and for weights pause their streams
 }
 
 // Answer gives a grant. It is below the claim's Least if that does not fit.
@@ -106,14 +111,19 @@ type Answer struct {
 	Granted   int64
 	Reach     int64 // the most that could be granted if the others dropped their caches
 	Alone     int64 // and if they were unloaded
-	Reclaimed bool  // others have just made room, so a new claim may fare better
+	Reclaimed bool  // others have just made room, which is held until the new claim that must follow
 }
 
 // Claim answers at once, unless it is urgent and others have caches to drop.
 func (a *Account) Claim(c Claim) Answer {
 	answer, holders := a.weigh(c)
+	// Streams take turns, but weights that wait for others' streams to end might wait for ever.
+	streamBytes := int64(math.MaxInt64)
+	if c.Least <= c.Weights && holders != nil {
+		streamBytes = (answer.Reach - c.Least) / int64(len(holders))
+	}
 	for _, other := range holders {
-		other.reclaim()
+		other.reclaim(streamBytes)
 	}
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
@@ -154,6 +164,10 @@ func (a *Account) weigh(c Claim) (answer Answer, holders []*Account) {
 	if !c.Urgent || a.granted >= c.Least || answer.Reach < c.Least {
 		return answer, nil
 	}
-	answer.Reclaimed, a.reclaiming = len(holders) > 0, true
+	if holders != nil {
+		// A busy worker would take back what it gives up before this one could claim it.
+		a.granted, a.weights = c.Least, min(c.Weights, c.Least)
+		answer.Reclaimed, a.reclaiming = true, true
+	}
 	return answer, holders
 }

@@ -58,7 +58,7 @@ func TestOnlyAnUrgentClaimTakesAnothersCache(t *testing.T) {
 	hold := func(bytes int64) {
 		idle.Claim(ledger.Claim{Device: device("cuda", free), Weights: 5 * gib, Used: bytes, Least: bytes, Most: bytes})
 	}
-	idle = l.Open(func() { free += 11 * gib; hold(5 * gib) })
+	idle = l.Open(func(int64) { free += 11 * gib; hold(5 * gib) })
 	hold(16 * gib)
 	needy, claim := l.Open(nil), weights(device("cuda", free), 8*gib)
 	for _, claim.Urgent = range []bool{false, true} {
@@ -96,11 +96,27 @@ func TestADeviceIsDescribedByTheLatestClaim(t *testing.T) {
 	if _, seen := l.Device("cuda"); seen {
 		t.Error("a device was seen before any claim")
 	}
-	account := l.Open(func() {})
+	account := l.Open(nil)
 	account.Claim(ledger.Claim{Device: lanes.Device{Lane: "cuda", TotalBytes: 100, FreeBytes: 50}, Used: 30, Least: 30, Most: 30})
 	during, _ := l.Device("cuda")
 	account.Close()
 	if after, _ := l.Device("cuda"); during.FreeBytes != 50 || after.FreeBytes != 80 {
 		t.Errorf("%d bytes were free beside the worker, and %d after it", during.FreeBytes, after.FreeBytes)
+	}
+}
+
+func TestABusyWorkerCannotTakeBackWhatWasReclaimed(t *testing.T) {
+	l, gpu := ledger.New(ledger.Policy{Limit: 16 * gib}), device("cuda", 30*gib)
+	var busy *ledger.Account
+	grow := func() {
+		busy.Claim(ledger.Claim{Device: gpu, Weights: 5 * gib, Used: 5 * gib, Least: 6 * gib, Most: 16 * gib})
+	}
+	var left int64
+	busy = l.Open(func(streamBytes int64) { left = streamBytes; grow() })
+	grow()
+	needy := l.Open(nil)
+	needy.Claim(weights(gpu, 8*gib))
+	if got := needy.Claim(weights(gpu, 8*gib)); got.Granted != 8*gib || left != 3*gib {
+		t.Errorf("got %+v, and the other's streams were left %d", got, left)
 	}
 }

@@ -42,6 +42,7 @@ type source struct {
 	// suffix gives the length in bytes of the last so many tokens of a text.
 	suffix  func(ctx context.Context, text string, tokens int) int
 	context int
+	local   bool
 }
 
 // Models lists the aliases after the models.
@@ -101,7 +102,7 @@ func (h *Host) open(ctx context.Context, name string, alias config.RSAAlias) (mo
 		if err != nil {
 			return model, from, nil, err
 		}
-		return chat.Model{Lane: upstreamLane, Context: u.context}, source{u.prepare, u.suffix, u.context}, func() {}, nil
+		return chat.Model{Lane: upstreamLane, Context: u.context}, source{u.prepare, u.suffix, u.context, false}, func() {}, nil
 	}
 	local, release, err := h.Host.Acquire(ctx, name)
 	if err != nil {
@@ -110,7 +111,7 @@ func (h *Host) open(ctx context.Context, name string, alias config.RSAAlias) (mo
 	suffix := func(_ context.Context, text string, tokens int) int {
 		return tokenSuffix(local.Text.Tokenizer, text, tokens)
 	}
-	return *local, source{local.Prepare, suffix, local.Context}, release, nil
+	return *local, source{local.Prepare, suffix, local.Context, true}, release, nil
 }
 
 // askedFor reads a request's "rsa" field.

@@ -3,6 +3,7 @@ package rsa
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"twofold/daemon/chat"
 	"twofold/daemon/rsa/answer"
 	"twofold/daemon/rsa/report"
+	"twofold/lanes"
 )
 
 // quorum is the fewest answers that make a vote.
@@ -30,19 +32,23 @@ type candidate struct {
 // A run is one plan at work.
 type run struct {
 	*plan
-	report  report.Report
-	total   chat.Result // the sums over all rollouts
-	started func()      // says that a rollout has its place in the queue
+	report report.Report
+	total  chat.Result // the sums over all rollouts
+
+	admitted chan struct{} // closed once a rollout has its place in the queue
+	started  func()        // closes it
+	// abandon ends the run. To go on without rollouts that the daemon could not serve would change the answer.
+	abandon context.CancelCauseFunc
 }
 
 // run is silent until the reply is chosen. It ends only when every rollout has.
 func (p *plan) run(ctx context.Context) iter.Seq2[chat.Event, error] {
 	return func(yield func(chat.Event, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
 		// Started waits for a rollout's, so that a full queue or a refusal upstream keeps its status.
 		admitted, done := make(chan struct{}), make(chan struct{})
-		r := &run{plan: p, report: report.Report{Settings: p.Settings}, started: sync.OnceFunc(func() { close(admitted) })}
+		r := &run{plan: p, report: report.Report{Settings: p.Settings}, abandon: cancel, admitted: admitted, started: sync.OnceFunc(func() { close(admitted) })}
 		var winner *candidate
 		var err error
 		go func() {
@@ -58,7 +64,7 @@ func (p *plan) run(ctx context.Context) iter.Seq2[chat.Event, error] {
 			}
 		}
 		if !yield(chat.Event{Kind: chat.Started}, nil) {
-			cancel()
+			cancel(nil)
 			<-done
 			return
 		}
@@ -104,12 +110,15 @@ func (r *run) generate(ctx context.Context, round, count int, pool []*candidate)
 		candidates[i] = &candidate{Rollout: &record.Rollouts[i], index: i}
 	}
 	each(candidates, func(c *candidate) {
-		c.err = r.rollOut(ctx, c, r.requestFor(c, round, pool))
+		c.err = r.rollOutInTurn(ctx, c, r.requestFor(c, round, pool))
 		c.Seconds = time.Since(began).Seconds()
 	})
 	var population []*candidate
 	var spans []span
 	for _, c := range candidates {
+		if r.local && (errors.Is(c.err, chat.ErrUnavailable) || errors.Is(c.err, lanes.ErrQueueFull)) {
+			r.abandon(c.err)
+		}
 		if c.err != nil {
 			c.Error = c.err.Error()
 			continue
@@ -139,6 +148,25 @@ func (r *run) requestFor(c *candidate, round int, pool []*candidate) *chat.Reque
 		request.Temperature = new(min(*request.Temperature, finalTemperature))
 	}
 	return request
+}
+
+// queuePause is how long a rollout that met a full queue waits before it asks again.
+const queuePause = 100 * time.Millisecond
+
+// rollOutInTurn waits for a place once the run has begun, so that a busy daemon gives the answer of an idle one.
+func (r *run) rollOutInTurn(ctx context.Context, c *candidate, request *chat.Request) error {
+	for {
+		err := r.rollOut(ctx, c, request)
+		if !errors.Is(err, lanes.ErrQueueFull) {
+			return err
+		}
+		time.Sleep(queuePause)
+		select {
+		case <-r.admitted:
+		default:
+			return err
+		}
+	}
 }
 
 func (r *run) rollOut(ctx context.Context, c *candidate, request *chat.Request) (err error) {

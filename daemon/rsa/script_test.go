@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -102,8 +103,12 @@ func ask(ctx context.Context, host chat.Host, name string, r *chat.Request) (cha
 	if err != nil {
 		return chat.Reply{}, err
 	}
+	return collect(job.Run(ctx))
+}
+
+func collect(events iter.Seq2[chat.Event, error]) (chat.Reply, error) {
 	var reply chat.Reply
-	for event, err := range job.Run(ctx) {
+	for event, err := range events {
 		if err != nil {
 			return reply, err
 		}

@@ -144,10 +144,6 @@ func (s *soak) runAlone() (err error) {
 func (s *soak) play(ctx context.Context, via *http.Client, c card, between func()) bool {
 	judge := s.judge()
 	got, err := s.ask(ctx, via, c, func() bool { return rand.N(8) == 0 }, between)
-	// An aggregation goes on without a rollout that failed, to another reply.
-	if dropped := valuesAt(got.extras, "rsa.rounds.rollouts.error rsa.final.rollouts.error"); err == nil && dropped != nil {
-		err = &refusal{status: http.StatusOK, code: droppedRollout, message: dropped[0].(string)}
-	}
 	if !judge(c.String(), err) {
 		return false
 	}
@@ -182,8 +178,6 @@ func (s *soak) noteExtras(extras object) {
 	}
 }
 
-const droppedRollout = "dropped rollout"
-
 // judge is called before a request. Its result takes the outcome, and reports whether that is a success.
 func (s *soak) judge() func(what string, err error) bool {
 	paused, lostWeights := excusing(&s.excuses.pause), excusing(&s.excuses.lostWeights)
@@ -212,20 +206,17 @@ func (s *soak) judge() func(what string, err error) bool {
 
 // statedCause names a refusal that the manual states and that has its cause at hand, and is empty for any other.
 func (r *refusal) statedCause(paused, lostWeights bool) (cause string) {
-	coded := func(code string) bool { return r.code == code || r.code == droppedRollout }
 	switch {
-	case coded("server_is_overloaded") && strings.Contains(r.message, "waiting") && !r.afterText:
+	case r.code == "server_is_overloaded" && strings.Contains(r.message, "waiting") && !r.afterText:
 		cause = "queue full"
-	case coded("unavailable") && strings.Contains(r.message, "paused") && paused:
+	case r.code == "unavailable" && strings.Contains(r.message, "paused") && paused:
 		cause = "paused"
-	case coded("unavailable") && strings.Contains(r.message, "files had changed") && lostWeights:
+	case r.code == "unavailable" && strings.Contains(r.message, "files had changed") && lostWeights:
 		cause = "weights gone"
 	default:
 		return ""
 	}
 	switch {
-	case r.code == droppedRollout:
-		return cause + " (" + droppedRollout + ")"
 	case r.status == http.StatusOK:
 		return cause + " (in a stream)"
 	case r.status == http.StatusServiceUnavailable && r.retryAfter:

@@ -177,7 +177,7 @@ var (
 	listening = regexp.MustCompile(`listens on (http://\S+)`)
 	routine   = regexp.MustCompile(`INFO reply`)
 	// Streams outlive a worker that crashes, so only the log tells of one.
-	alarming = regexp.MustCompile(`panic|fatal error|worker: |finished no round|replacing the worker`)
+	alarming = regexp.MustCompile(`panic:|panicked|fatal error|worker: |finished no round|without its MTP head|replacing the worker`)
 	ourKill  = regexp.MustCompile(`replacing the worker.*signal: killed`)
 )
 

@@ -3,6 +3,7 @@ package wire
 import (
 	"bufio"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
@@ -21,6 +22,22 @@ type Stream struct {
 	spoke time.Time // when bytes last went out
 }
 
+// longestStall is how long a client may read nothing while its connection is full.
+// Its reply holds a model, which meanwhile can be neither unloaded nor replaced in its own room.
+var longestStall = time.Minute
+
+// impatient passes writes on at once, and closes a connection that stalls.
+type impatient struct {
+	w    *bufio.Writer
+	conn net.Conn
+}
+
+func (i impatient) Write(data []byte) (int, error) {
+	defer time.AfterFunc(longestStall, func() { i.conn.Close() }).Stop()
+	n, _ := i.w.Write(data)
+	return n, i.w.Flush() // which repeats a write's error
+}
+
 // StartStream sends the headers at once. The function runs after the handler
 // has returned, so it must not touch c.
 func StartStream(c *fiber.Ctx, contentType string, write func(*Stream)) error {
@@ -28,9 +45,12 @@ func StartStream(c *fiber.Ctx, contentType string, write func(*Stream)) error {
 	c.Set(fiber.HeaderCacheControl, "no-cache")
 	c.Set("X-Accel-Buffering", "no")
 	c.Response().ImmediateHeaderFlush = true
+	conn := c.Context().Conn()
 	c.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
 		defer recoverAs(func(error) {})
-		write(&Stream{w: w, spoke: time.Now()})
+		s := &Stream{w: bufio.NewWriter(impatient{w, conn}), spoke: time.Now()}
+		defer s.Flush()
+		write(s)
 	})
 	return nil
 }

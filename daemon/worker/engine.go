@@ -33,6 +33,12 @@ type Spec struct {
 	// Settings.Context is lowered to the model's own, which 0 also stands for, and to what fits.
 	Settings lanes.Settings
 
+	// FormerContext is that of the worker which this one follows. It is kept even if
+	// others' weights, that worker's among them, are in the way for now.
+	FormerContext int
+	// Beside says that the former worker still serves, and would rather leave than have this one go without its MTP head.
+	Beside bool
+
 	Ledger      Ledger // nil if the device is not shared
 	CacheFolder string // of the disk tier; empty turns it off
 	CacheBytes  int64
@@ -70,10 +76,10 @@ type Engine struct {
 // fit is refused with lanes.ErrNoMemory.
 func Load(spec Spec) (*Engine, error) {
 	var loaded atomic.Pointer[Engine]
-	account := spec.openAccount(func() {
+	account := spec.openAccount(func(streamBytes int64) {
 		if e := loaded.Load(); e != nil {
 			// A scheduler that has stopped has nothing to drop.
-			_ = e.Shrink()
+			_ = e.Shrink(streamBytes)
 		}
 	})
 	e, err := load(spec, account.Claim)
@@ -100,7 +106,7 @@ func load(spec Spec, claim func(ledger.Claim) ledger.Answer) (*Engine, error) {
 	if model.PredictorFault != nil {
 		e.Info.Unguessed = model.PredictorFault.Error()
 	}
-	settings := e.share.fit(spec.Settings, e.Info.Limits)
+	settings := e.share.fit(spec, e.Info.Limits)
 	e.Info.Device, e.Info.Context = e.Lane.Device(), settings.Context
 	around := lanes.Surroundings{Grant: e.share}
 	if spec.Shape == "" {
@@ -157,7 +163,7 @@ func (e *Engine) loadLane(spec Spec, model *models.Model, claim func(ledger.Clai
 	auto := spec.anyLane()
 	switch {
 	case gpuLane != "" && (auto || spec.Lane == gpuLane):
-		err := e.loadWithWhatWorks(model, func(model *models.Model) error {
+		err := e.loadWithWhatWorks(spec, model, func(model *models.Model) error {
 			lane, err := openGPU(spec)
 			if err == nil {
 				err = e.loadOn(&share{lane: lane, send: claim}, spec, model)
@@ -167,23 +173,27 @@ func (e *Engine) loadLane(spec Spec, model *models.Model, claim func(ledger.Clai
 			}
 			return err
 		})
-		crowded := errors.Is(err, lanes.ErrNoMemory) && !errors.Is(err, ledger.ErrTooLarge) && e.share != nil && e.share.last.Alone > e.share.last.Reach
-		if err == nil || !auto || crowded {
+		if err == nil || !auto || e.crowdedOut(err) {
 			return err
 		}
 		e.Info.Fallback = err.Error()
 	case !auto && spec.Lane != "cpu":
 		return fmt.Errorf("this build has no %q lane; a GPU lane is chosen with go build -tags", spec.Lane)
 	}
-	return e.loadWithWhatWorks(model, func(model *models.Model) error {
+	return e.loadWithWhatWorks(spec, model, func(model *models.Model) error {
 		return e.loadOn(&share{lane: cpu.New(cpu.Options{Threads: spec.Threads}), send: claim}, spec, model)
 	})
 }
 
+// crowdedOut reports whether a load failed for want of memory that other workers hold.
+func (e *Engine) crowdedOut(err error) bool {
+	return errors.Is(err, lanes.ErrNoMemory) && !errors.Is(err, ledger.ErrTooLarge) && e.share != nil && e.share.last.Alone > e.share.last.Reach
+}
+
 // loadWithWhatWorks tries again without the predictor, which only saves time.
-func (e *Engine) loadWithWhatWorks(model *models.Model, load func(*models.Model) error) error {
+func (e *Engine) loadWithWhatWorks(spec Spec, model *models.Model, load func(*models.Model) error) error {
 	first := load(model)
-	if first == nil || model.Predictor == nil {
+	if first == nil || model.Predictor == nil || spec.Beside && e.crowdedOut(first) {
 		return first
 	}
 	err := load(withoutPredictor(model))

@@ -57,7 +57,7 @@ func Estimate(spec Spec, needs Needs, describeGPU func() (lanes.Device, error)) 
 
 // contextOn takes a model that others crowd out to get their room.
 func (n Needs) contextOn(device lanes.Device, spec Spec) int {
-	account := spec.openAccount(func() {})
+	account := spec.openAccount(func(int64) {})
 	defer account.Close()
 	beside := account.Claim(ledger.Claim{Device: withHostInMind(device)})
 	spec.Settings.Context = n.context
@@ -67,7 +67,7 @@ func (n Needs) contextOn(device lanes.Device, spec Spec) int {
 			if device.Lane != "cpu" {
 				s.weights += f.gpuScratch
 			}
-			if context := s.fit(spec.Settings, limitsOf(f.Footprint)).Context; context >= min(leastContext, n.context) {
+			if context := s.fit(spec, limitsOf(f.Footprint)).Context; context >= min(leastContext, n.context) {
 				return context
 			}
 		}

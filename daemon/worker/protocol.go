@@ -26,9 +26,10 @@ type order struct {
 }
 
 type question struct {
-	Shrink     bool // drop the cache first
-	Trace      bool
-	TraceAfter int64
+	Shrink      bool  // drop the cache first
+	StreamBytes int64 // with Shrink, what streams may keep
+	Trace       bool
+	TraceAfter  int64
 }
 
 type report struct {

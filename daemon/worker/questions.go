@@ -22,11 +22,11 @@ func (p *Process) Trace(ctx context.Context, after int64) ([]lanes.RoundTrace, e
 	return r.Trace, err
 }
 
-func (p *Process) reclaim() {
+func (p *Process) reclaim(streamBytes int64) {
 	ctx, cancel := context.WithTimeout(context.Background(), reclaimPatience)
 	defer cancel()
 	// If this fails the ledger finds as little room as before.
-	_, _ = p.ask(ctx, question{Shrink: true})
+	_, _ = p.ask(ctx, question{Shrink: true, StreamBytes: streamBytes})
 }
 
 func (p *Process) ask(ctx context.Context, q question) (reply, error) {

@@ -139,7 +139,7 @@ func (s *server) reply(o order) {
 	if engine := s.engine.Load(); engine != nil {
 		if o.Question.Shrink {
 			// A failure here ends the worker, and is reported then.
-			_ = engine.Shrink()
+			_ = engine.Shrink(o.Question.StreamBytes)
 		}
 		if r.Stats = engine.Stats(); o.Question.Trace {
 			r.Trace = engine.Trace(o.Question.TraceAfter)

@@ -21,16 +21,18 @@ const (
 	askAgainAfter = time.Second
 	// unforeseen is allowed for padding and a driver's own needs, before a model is loaded.
 	unforeseen = 64 << 20
+	// Weights that only others' streams keep out are claimed so often, after pauses that grow by so much.
+	mostClaims, claimPause = 8, 50 * time.Millisecond
 	// leastContext is the shortest context for which a model is worth serving.
 	leastContext = 256
 )
 
 // Ledger is a *ledger.Ledger. It is an interface so that a Spec without one can cross the pipe.
 type Ledger interface {
-	Open(reclaim func()) *ledger.Account
+	Open(ledger.Reclaim) *ledger.Account
 }
 
-func (s Spec) openAccount(reclaim func()) *ledger.Account {
+func (s Spec) openAccount(reclaim ledger.Reclaim) *ledger.Account {
 	if s.Ledger == nil {
 		return ledger.New(ledger.Policy{}).Open(reclaim)
 	}
@@ -62,8 +64,13 @@ func (s *share) load(spec Spec, model *models.Model) (lanes.Limits, error) {
 	scratch := scratchOn(s.lane.Device(), model)
 	s.weights = footprint.Weights + scratch
 	fits := s.claim(s.weights, s.weights, true)
+	// A worker that is itself reclaiming cannot be asked to.
+	for try := 1; !fits && s.weights <= s.last.Reach && try < mostClaims; try++ {
+		time.Sleep(time.Duration(try) * claimPause)
+		fits = s.claim(s.weights, s.weights, true)
+	}
 	if spec.Foresee != nil {
-		spec.Foresee(s.sureContext(spec.Settings, footprint))
+		spec.Foresee(s.sureContext(spec, footprint))
 	}
 	if !fits {
 		return lanes.Limits{}, s.noRoom(s.weights)
@@ -89,12 +96,12 @@ func scratchOn(device lanes.Device, model *models.Model) int64 {
 }
 
 // sureContext allows for packed weights being larger than their file. A model that others crowd out is taken to get their room.
-func (s *share) sureContext(settings lanes.Settings, footprint models.Footprint) int {
+func (s *share) sureContext(spec Spec, footprint models.Footprint) int {
 	guess := share{weights: s.weights + footprint.Weights/10 + unforeseen, last: s.last}
 	if s.last.Reach < s.weights {
 		guess.last.Reach = s.last.Alone
 	}
-	return max(leastContext, guess.fit(settings, limitsOf(footprint)).Context)
+	return max(leastContext, guess.fit(spec, limitsOf(footprint)).Context)
 }
 
 func limitsOf(f models.Footprint) lanes.Limits {
@@ -112,13 +119,16 @@ func withHostInMind(device lanes.Device) lanes.Device {
 	return device
 }
 
-// fit lowers settings to what one stream can have of the device.
-func (s *share) fit(settings lanes.Settings, limits lanes.Limits) lanes.Settings {
+// fit lowers the spec's settings to what one stream can have of the device.
+func (s *share) fit(spec Spec, limits lanes.Limits) lanes.Settings {
+	settings := spec.Settings
 	if most := s.last.Alone - s.weights; settings.PoolBytes == 0 || settings.PoolBytes > most {
 		settings.PoolBytes = most
 	}
-	pages := (min(settings.PoolBytes, s.last.Reach-s.weights) - limits.Bytes[lanes.Slots]) / max(limits.Bytes[lanes.Pages], 1)
-	settings.Context = int(min(int64(settings.Context), pages*lanes.PageRows))
+	within := func(bytes int64) int {
+		return int((bytes-limits.Bytes[lanes.Slots])/max(limits.Bytes[lanes.Pages], 1)) * lanes.PageRows
+	}
+	settings.Context = min(settings.Context, within(settings.PoolBytes), max(within(s.last.Reach-s.weights), spec.FormerContext))
 	return settings
 }
 

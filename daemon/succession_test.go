@@ -1,0 +1,80 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"syscall"
+	"testing"
+
+	"twofold/daemon/client"
+	"twofold/daemon/worker"
+	"twofold/lanes"
+	"twofold/models/testmodel"
+)
+
+func limitsOf(spec worker.Spec) lanes.Limits {
+	spec.Path, spec.Lane, spec.Threads, spec.Settings = testmodel.GGUF(), "cpu", 1, lanes.DefaultSettings(0)
+	engine := must(worker.Load(spec))
+	check(engine.Close())
+	return engine.Info.Limits
+}
+
+// limited gives the settings of two models under a limit. A new width of copies reloads them.
+func limited(limit int64, copyRows int) string {
+	return fmt.Sprintf("memory.limit = '%d B'\nengine.copy_rows = %d\n%s%s", limit, copyRows, tiny("a"), tiny("b"))
+}
+
+func TestANewWorkerKeepsTheContextOfTheOld(t *testing.T) {
+	limits := limitsOf(worker.Spec{})
+	limit := 2*limits.WeightBytes + limits.Bytes[lanes.Slots] + 5*limits.Bytes[lanes.Pages]
+	r := newRig(t).serve(limited(limit, 16), startProcess)
+	want := must(r.Load(t.Context(), client.Order{Model: "a"})).Context
+
+	r.replace("config.toml", []byte(limited(limit, 32)))
+	reloaded := r.untilModel("a", func(m client.Model) bool { return m.Loads == 2 })
+	wantEqual(t, "the context after a reload", reloaded.Context, want)
+
+	must(r.Load(t.Context(), client.Order{Model: "b"}))
+	check(syscall.Kill(reloaded.Pid, syscall.SIGKILL))
+	r.untilModel("a", func(m client.Model) bool { return m.Restarts == 1 && m.State == client.Loaded })
+	wantEqual(t, "the context after a death", r.model("a").Context, want)
+}
+
+func TestAReloadDoesNotDropTheHeadToFitBesideTheOldVersion(t *testing.T) {
+	whole, headless := limitsOf(worker.Spec{}), limitsOf(worker.Spec{NoPredictor: true})
+	limit := whole.WeightBytes + headless.WeightBytes + headless.Bytes[lanes.Slots] + 4*headless.Bytes[lanes.Pages]
+	r := newRig(t).serve(limited(limit, 16), startProcess)
+	must(r.Load(t.Context(), client.Order{Model: "a"}))
+	r.replace("config.toml", []byte(limited(limit, 32)))
+	r.untilModel("a", func(m client.Model) bool { return m.Loads == 2 })
+	wantEqual(t, "the weights", r.model("a").WeightBytes, whole.WeightBytes)
+}
+
+func TestAResumedReplyIsNotRefusedByAFullQueue(t *testing.T) {
+	// Before the daemon sees the second worker, others have taken every place in it.
+	first := meddling(func(_ process, _ lanes.Request, e *lanes.Event) bool { e.Tokens = e.Tokens[:1]; return true })
+	starts := 0
+	var others sync.WaitGroup
+	t.Cleanup(others.Wait)
+	r := newRig(t).serve("engine.parallel = 1\nengine.queue = 1\n"+tiny("m"), func(ctx context.Context, spec worker.Spec) (process, worker.Info, error) {
+		if starts++; starts == 1 {
+			return first(ctx, spec)
+		}
+		p, info, err := startProcess(ctx, spec)
+		for range 2 {
+			accepted := make(chan struct{})
+			others.Go(func() {
+				endless := lanes.Request{Prompt: []int32{1}, NoDrafts: true, Background: true, Acknowledge: true}
+				for event := range p.Generate(t.Context(), endless) {
+					if event.Accepted {
+						close(accepted)
+					}
+				}
+			})
+			<-accepted
+		}
+		return p, info, err
+	})
+	must(r.story("m", 1))
+}
