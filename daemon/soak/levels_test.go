@@ -154,25 +154,28 @@ func growth(early, late reading, ofMemory bool) (risen []error) {
 	return risen
 }
 
-// quarter gives the median of each gauge over the rests of a quarter of the run, from 0 to 3.
-func quarter(rests []reading, number int) reading {
+// The places in a gauge's sorted values.
+const lowest, median = 0, 0.5
+
+// quarter sums up each gauge over the rests of a quarter of the run, from 0 to 3.
+func quarter(rests []reading, number int, place float64) reading {
 	from := len(rests) * number / 4
 	rests = rests[from:max(from+1, len(rests)*(number+1)/4)]
-	medians := reading{}
+	summary := reading{}
 	for name := range rests[0] {
 		var values []float64
 		for _, r := range rests {
 			values = append(values, r[name])
 		}
 		slices.Sort(values)
-		medians[name] = values[len(values)/2]
+		summary[name] = values[int(place*float64(len(values)))]
 	}
-	return medians
+	return summary
 }
 
 // judgeLevels compares the end with the second quarter, since the first warms up.
 func (s *soak) judgeLevels() {
-	early := quarter(s.rests, 1)
+	early := quarter(s.rests, 1, median)
 	risen := growth(early, s.rests[len(s.rests)-1], false)
 	// A leak stays, and on a busy machine a straggler does not. Running out of patience leaves the risen to be reported.
 	_ = s.await("", func() (bool, error) {
@@ -187,7 +190,8 @@ func (s *soak) judgeLevels() {
 		return false, err
 	})
 	if len(s.rests) >= spellsForMemory {
-		risen = append(risen, growth(early, quarter(s.rests, 3), true)...)
+		// Garbage and pools come and go, but a leak raises the floor.
+		risen = append(risen, growth(early, quarter(s.rests, 3, lowest), true)...)
 	}
 	for _, err := range risen {
 		s.tally.fault("it does not level off", err)
@@ -202,7 +206,7 @@ func (s *soak) printLevels(w io.Writer) {
 	for _, name := range slices.Sorted(maps.Keys(s.rests[0])) {
 		fmt.Fprintf(w, "  %-20s", name)
 		for number := range 4 {
-			fmt.Fprintf(w, "%6.0f", quarter(s.rests, number)[name])
+			fmt.Fprintf(w, "%6.0f", quarter(s.rests, number, median)[name])
 		}
 		fmt.Fprintln(w)
 	}
