@@ -41,7 +41,7 @@ func explainBinding(err error, configFile string) error {
 	failure, ok := errors.AsType[*net.OpError](err)
 	switch {
 	case ok && errors.Is(err, syscall.EADDRINUSE) && client.IsTwofold(failure.Addr.String()):
-		return fmt.Errorf(`Twofold already runs at the address %s; use that one, stop it ("tfctl service stop" if it is the service), or %s`, failure.Addr, another)
+		return fmt.Errorf(`another Twofold already runs at the address %s; use that one, stop it ("tfctl service stop" if it is the service), or %s`, failure.Addr, another)
 	case ok && errors.Is(err, syscall.EADDRINUSE):
 		return fmt.Errorf("another program has the address %s; stop it, or %s", failure.Addr, another)
 	case ok && errors.Is(err, syscall.EADDRNOTAVAIL):

@@ -17,7 +17,7 @@ func FuzzConfigFile(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if !strings.ContainsAny(text, "\r\ufeff\xff\xfe") && !strings.Contains(text, `"""`) && !strings.Contains(text, "'''") {
+		if !strings.ContainsAny(text, "\r\ufeff\ufffd") && !strings.Contains(text, `"""`) && !strings.Contains(text, "'''") {
 			if got, err := parse("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n")); err != nil || !reflect.DeepEqual(got, want) {
 				t.Errorf("%q reads otherwise from Windows: %v", text, err)
 			}
