@@ -67,7 +67,7 @@ func (h *host) problems(m client.Model) (all []string) {
 		all = append(all, m.Name+" cannot keep prompts on disk: "+s.current.worker.stats.DiskError)
 	}
 	if m.Fallback != "" {
-		all = append(all, m.Name+" runs on the CPU: "+m.Fallback)
+		all = append(all, m.Name+" runs on the CPU: "+m.Fallback+`; if that is as you want it, set engine.lane = "cpu"`)
 	}
 	return all
 }

@@ -22,14 +22,23 @@ unpack() {
 	tar -xzf "$1" -C "$stage" --strip-components 1
 }
 
+# has_nvidia looks for the card too, since its driver may come later.
+has_nvidia() {
+	command -v nvidia-smi >/dev/null || [ -e /proc/driver/nvidia ] || grep -qs 0x10de /sys/bus/pci/devices/*/vendor
+}
+
 build() (
 	command -v go >/dev/null || fail "building from a checkout needs Go"
 	cd "$1"
 	echo "Building; the first time takes a few minutes."
 	if [ "$(uname)" = Darwin ]; then
 		go build -tags metal -o "$stage/" ./cmd/...
-	else
+	elif has_nvidia; then
 		CGO_ENABLED=0 go build -tags cuda -o "$stage/" ./cmd/...
+	else
+		# With the CUDA lane, the status would always report a missing driver.
+		echo "There is no NVIDIA GPU here, so this build is for the CPU."
+		CGO_ENABLED=0 go build -o "$stage/" ./cmd/...
 	fi
 )
 

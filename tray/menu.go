@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"runtime"
 	"strings"
 	"time"
@@ -36,8 +37,12 @@ func Run(ctx context.Context) error {
 		}, nil)
 		return nil
 	}
-	if _, err := dbus.SessionBus(); err != nil {
+	bus, err := dbus.SessionBus()
+	if err != nil {
 		return fmt.Errorf("there is no desktop session to show a tray in: %w", err)
+	}
+	if bus.BusObject().Call("org.freedesktop.DBus.GetNameOwner", 0, "org.kde.StatusNotifierWatcher").Err != nil {
+		log.Print("waiting for a panel that shows tray icons; on GNOME, enable the AppIndicator extension")
 	}
 	// The library's Run would let us draw while it is still joining the bus, which can lose an icon.
 	built := make(chan *menu, 1)

@@ -89,12 +89,11 @@ func (e evaluation) measure(ctx context.Context, path string, run eval.Run, asid
 		return none, err
 	}
 	defer stop()
-	// If the name is nothing at all, the first question says so.
-	if model, err := loadOrPull(ctx, daemon, e.Chat.Model, aside); err == nil {
-		e.Chat.Model = model.Name
-	} else if !client.IsNotFound(err) {
+	model, err := loadOrPull(ctx, daemon, e.Chat.Model, aside)
+	if err != nil {
 		return none, err
 	}
+	e.Chat.Model = model.Name
 	run.Folder, run.Identity = filepath.Join(config.CacheFolder(), "eval"), []any{config.Expand(".", path), e}
 	run.Ask = func(ctx context.Context, question string, seed int64) (*report.Report, error) {
 		chat := e.Chat

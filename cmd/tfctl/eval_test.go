@@ -31,6 +31,9 @@ func TestEval(t *testing.T) {
 	if out, aside, err = run(oneRight, "--model", "tiny", "-n", "2", "-t", "1"); err != nil || !strings.Contains(out, "majority vote  50.0%") {
 		t.Errorf("%v\n%s\n%s", err, out, aside)
 	}
+	if _, aside, _ = run(oneRight, "--model", "tyni"); !strings.HasPrefix(aside, `tfctl: unknown model "tyni"`) {
+		t.Errorf("an unknown model gave %s", aside)
+	}
 	if _, aside, err = run(oneRight + "{}"); err == nil || !strings.Contains(aside, "sums.jsonl: line 3") {
 		t.Errorf("a bad line gave %v: %s", err, aside)
 	}

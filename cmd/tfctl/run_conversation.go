@@ -68,7 +68,10 @@ func (c *conversation) hold(ctx context.Context, keyboard *os.File) error {
 	for {
 		prompt, err := readTurn(editor, int(keyboard.Fd()))
 		switch {
-		case errors.Is(err, io.EOF) || prompt == "/bye" || prompt == "/exit" || prompt == "/quit":
+		case errors.Is(err, io.EOF):
+			fmt.Fprintln(c.aside) // the shell's prompt gets a line of its own
+			return nil
+		case prompt == "/bye" || prompt == "/exit" || prompt == "/quit":
 			return nil
 		case err != nil:
 			return err

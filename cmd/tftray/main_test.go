@@ -240,3 +240,17 @@ func TestTheTrayIsClickedThrough(t *testing.T) {
 	p.click("Quit")
 	check(tray.Wait())
 }
+
+func TestWithoutAPanelTheTraySaysWhatItWaitsFor(t *testing.T) {
+	p, home := newPanel(t), t.TempDir()
+	must(p.bus.ReleaseName("org.kde.StatusNotifierWatcher"))
+	tray := exec.CommandContext(t.Context(), must(os.Executable()))
+	tray.Args[0] = "tftray"
+	tray.Env = []string{"HOME=" + home, "TWOFOLD_HOST=127.0.0.1:0", "DBUS_SESSION_BUS_ADDRESS=" + os.Getenv("DBUS_SESSION_BUS_ADDRESS")}
+	said := bufio.NewReader(must(tray.StderrPipe()))
+	check(tray.Start())
+	t.Cleanup(func() { tray.Wait() })
+	if line, _ := said.ReadString('\n'); !strings.Contains(line, "AppIndicator") {
+		t.Errorf("the tray says %q", line)
+	}
+}
