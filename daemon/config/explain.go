@@ -4,18 +4,52 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
 )
 
+// hints go with words of the parser's messages. The first that fits is given.
+var hints = []struct {
+	sign *regexp.Regexp
+	hint string
+}{
+	{regexp.MustCompile(`'[“”‘’„]'`), `the quotes must be straight, as in lane = "cpu"`},
+	{regexp.MustCompile(`'\\u00a0'`), "that is a no-break space, so type a plain one"},
+	{regexp.MustCompile(`'0x0d'`), "save the file with Unix or Windows line ends"},
+	{regexp.MustCompile(`found "(?i:true|false|yes|no|on|off)"`), "a switch is true or false, in lower case"},
+	{regexp.MustCompile(`expected value but found`), `text needs quotes, as in lane = "cpu"`},
+	{regexp.MustCompile(`got ','`), "a number has no commas: write 32768 or 0.25"},
+	{regexp.MustCompile(`destination has type slice`), `this setting is a list, like ["one", "two"]`},
+	{regexp.MustCompile(`has type string; destination`), "numbers, true and false are written without quotes"},
+}
+
 func explainSyntax(err error) error {
 	text := strings.TrimPrefix(err.Error(), "toml: ")
-	if strings.Contains(text, "expected value but found") {
-		text += `; text needs quotes, as in lane = "cpu"`
+	for _, h := range hints {
+		if h.sign.MatchString(text) {
+			return errors.New(text + "; " + h.hint)
+		}
 	}
 	return errors.New(text)
+}
+
+// checkCase refuses what the decoder would take for a setting, and would let compete with its true spelling.
+func checkCase(keys []toml.Key) error {
+	for _, key := range keys {
+		lower := slices.Clone(key)
+		for i, part := range key {
+			if before := lower[:i].String(); before != "models" && before != "rsa.aliases" { // users name the tables in these
+				lower[i] = strings.ToLower(strings.ToUpper(part))
+			}
+		}
+		if !slices.Equal(key, lower) {
+			return fmt.Errorf("settings are in lower case: write %s as %s", key, lower)
+		}
+	}
+	return nil
 }
 
 // explainUnknown names the setting that was probably meant: one spelt nearly so, or one in another table.

@@ -21,3 +21,31 @@ func TestAMistakeIsToldWithWhatWasMeant(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatIsTypedOrPastedIsToldHowToBeWritten(t *testing.T) {
+	for text, want := range map[string]string{
+		"listen = “localhost:1”":              "must be straight",
+		"listen\u00a0= ''":                    "no-break space",
+		"listen =\u00a0''":                    "no-break space",
+		"[api]\r[engine]":                     "line ends",
+		"\xff\xfe[\x00a\x00":                  "UTF-16",
+		"# caf\xe9\n":                         "UTF-8",
+		"engine.drafts = True":                "true or false",
+		"engine.context = 32,768":             "no commas",
+		"engine.context = '4096'":             "without quotes",
+		"model_folders = '~/m'":               "is a list",
+		"model_folders = ['$HOME/m']":         "not expanded",
+		"api.keys = ['secret ']":              "ends with a space",
+		"[engine]\nDrafts = true":             "write engine.Drafts as engine.drafts",
+		"[Models.Big]\npinned = true":         "write Models.Big as models.Big",
+		"[rsa.aliases.A]\nmodel = 'b'\nN = 4": "write rsa.aliases.A.N as rsa.aliases.A.n",
+	} {
+		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %v, want %q", text, err, want)
+		}
+	}
+	t.Setenv("HOME", "/home/a")
+	if got := Expand("/etc", "~"); got != "/home/a" {
+		t.Errorf("~ is %s", got)
+	}
+}

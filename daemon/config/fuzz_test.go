@@ -24,7 +24,7 @@ func FuzzConfigFile(f *testing.F) {
 		}
 		want.Engine.Drafts = !want.Engine.Drafts
 		if edited, err := edit(text, []string{"engine", "drafts"}, want.Engine.Drafts); err == nil {
-			if got, err := parse(edited); err == nil && !reflect.DeepEqual(got, want) {
+			if got, err := parse(edited); err != nil || !reflect.DeepEqual(got, want) {
 				t.Errorf("%q became %q", text, edited)
 			}
 		}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -55,12 +56,12 @@ func parse(text string) (Config, error) {
 	if unknown := meta.Undecoded(); len(unknown) > 0 {
 		return c, explainUnknown(unknown[0])
 	}
-	return c, c.Check()
+	return c, cmp.Or(checkCase(meta.Keys()), c.Check())
 }
 
 // Expand makes a path absolute that starts with ~/, or is relative to the folder.
 func Expand(folder, path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+	if rest, ok := strings.CutPrefix(path+"/", "~/"); ok {
 		path = filepath.Join(userHome(), rest)
 	} else if !filepath.IsAbs(path) {
 		path = filepath.Join(folder, path)
@@ -85,8 +86,11 @@ func (c *Config) Check() error {
 		within("engine.threads", &e.Threads, 0, 4096),
 		c.Sampling.check("sampling"),
 	}
-	if slices.Contains(c.API.Keys, "") {
-		errs = append(errs, errors.New("api.keys holds an empty key"))
+	if slices.ContainsFunc(c.API.Keys, func(key string) bool { return key == "" || key != strings.TrimSpace(key) }) {
+		errs = append(errs, errors.New("api.keys holds a key that is empty, or starts or ends with a space, which no client can send"))
+	}
+	for _, folder := range c.ModelFolders {
+		errs = append(errs, checkPath("model_folders", folder))
 	}
 	named := map[string]string{}
 	for name := range c.Models {
@@ -94,7 +98,7 @@ func (c *Config) Check() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Models)) {
 		m, key := c.Models[name], toml.Key{"models", name}.String()
-		errs = append(errs, within(key+".context", &m.Context, 0, 1<<30), m.Sampling.check(key+".sampling"))
+		errs = append(errs, within(key+".context", &m.Context, 0, 1<<30), m.Sampling.check(key+".sampling"), checkPath(key+".path", m.Path))
 		if m.Lane != "" {
 			errs = append(errs, checkLane(key+".lane", m.Lane))
 		}
@@ -132,6 +136,14 @@ func checkLane(key, lane string) error {
 		return nil
 	}
 	return fmt.Errorf("%s is %q; it must be auto, cpu, cuda or metal", key, lane)
+}
+
+// checkPath refuses what only a shell would expand, and would here name a folder that does not exist.
+func checkPath(key, path string) error {
+	if strings.HasPrefix(path, "$") {
+		return fmt.Errorf("%s holds %q, but variables are not expanded; write the whole path, or start it with ~/", key, path)
+	}
+	return nil
 }
 
 func checkListen(address string) error {
