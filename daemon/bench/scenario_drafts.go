@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/BurntSushi/toml"
-
 	"twofold/lanes"
 	"twofold/models"
 )
@@ -63,26 +61,6 @@ var usualTasks = []Task{
 	{"edit", "```python\n" + inventory + "```\n\nHere is the same file, with owner renamed to keeper:\n\n```python\n" + edited, 224, 0},
 	{"code", "```python\n" + inventory + "\n\nclass Library:\n    \"\"\"Tracks which member has borrowed which book, and when it is due.\"\"\"\n\n    def", 96, 0.7},
 	{"prose", "The ferry had not run for three winters when Ines came back to the island. She", 96, 0.9},
-}
-
-// ReadTasks reads a file of [[task]] tables.
-func ReadTasks(path string) ([]Task, error) {
-	var file struct{ Task []Task }
-	read, err := toml.DecodeFile(path, &file)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("reading the tasks: %w", err)
-	case len(read.Undecoded()) > 0:
-		return nil, fmt.Errorf("%s has the unknown key %s", path, read.Undecoded()[0])
-	case len(file.Task) == 0:
-		return nil, fmt.Errorf("%s has no [[task]] table", path)
-	}
-	for i, task := range file.Task {
-		if task.Name == "" || task.Prompt == "" || task.Tokens < 2 || slices.ContainsFunc(file.Task[:i], func(t Task) bool { return t.Name == task.Name }) {
-			return nil, fmt.Errorf("task %d of %s needs a name of its own, a prompt, and tokens of 2 or more", i+1, path)
-		}
-	}
-	return file.Task, nil
 }
 
 // fewestPairs is the least for which a median has a 95% interval.

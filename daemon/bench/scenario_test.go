@@ -43,7 +43,7 @@ func TestTheDraftsScenarioComparesPairs(t *testing.T) {
 
 func TestBadTasksAreRefusedByName(t *testing.T) {
 	const task = "[[task]]\nname = 'a'\nprompt = 'b'\ntokens = 9\n"
-	for want, content := range map[string]string{"no [[task]]": "", "task.heat": task + "heat = 1", "task 2 of": task + task, "line 1": "[["} {
+	for want, content := range map[string]string{"no [[task]]": "", "task.heat": task + "heat = 1", "task 2 needs a name": task + task, "a temperature": task + "temperature = nan", "line 1": "[["} {
 		path := filepath.Join(t.TempDir(), "tasks.toml")
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
