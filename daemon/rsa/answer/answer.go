@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// longest bounds an answer, and so the work of comparing or parsing one.
-const longest = 1000
+// Longest bounds an answer, and so the work of comparing or parsing one.
+const Longest = 1000
 
 // Boxed returns what the last \boxed{…} of a reply holds, or "" if there is
 // none or it is not closed.
@@ -20,7 +20,7 @@ func Boxed(reply string) string {
 		return ""
 	}
 	inside, _ := group(strings.TrimLeft(reply[at+len(`\boxed`):], " "))
-	if len(inside) > longest {
+	if len(inside) > Longest {
 		return ""
 	}
 	return strings.TrimSpace(inside)

@@ -16,10 +16,10 @@ func FuzzBoxed(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, reply string) {
 		inside := Boxed(reply)
-		if len(inside) > longest || !strings.Contains(reply, inside) {
+		if len(inside) > Longest || !strings.Contains(reply, inside) {
 			t.Fatalf("%q holds %q", reply, inside)
 		}
-		if again := Boxed(reply + ` \boxed{` + inside + ` }.`); again != inside && len(inside) < longest {
+		if again := Boxed(reply + ` \boxed{` + inside + ` }.`); again != inside && len(inside) < Longest {
 			t.Errorf("%q is found again as %q", inside, again)
 		}
 		if spaced := Normalise("$ " + inside + " $"); spaced != Normalise(inside+" ") {

@@ -20,8 +20,13 @@ func TestQuestionsAsPeopleWriteThem(t *testing.T) {
 	if want := []Question{{1, "a", "1200"}, {3, "b", "1200"}, {4, "c", "1/2"}}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
+	if _, err := ParseQuestions([]byte("[\n {}\n]")); err == nil || !strings.Contains(err.Error(), "JSON array") {
+		t.Errorf("an array gave %v", err)
+	}
 	for line, want := range map[string]string{
-		`{"question":"a"`:                "line 3: each line must be one object",
+		`{"question":"a"`: "line 3: each line must be one object",
+		"{}\r{}":          "line 3: it holds a carriage return",
+		`{"question":"a","answer":"` + strings.Repeat("1", 1001) + `"}`: "longer than 1000 bytes",
 		`{"answer":1}`:                   `line 3: it has no "question"`,
 		`{"question":"a","answer":null}`: `line 3: it has no "answer"`,
 		`{"question":"a","answer":[1]}`:  `line 3: it has no "answer"`,

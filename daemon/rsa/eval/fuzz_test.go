@@ -18,7 +18,7 @@ func FuzzQuestions(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file string) {
 		want, err := ParseQuestions([]byte(file))
 		if err != nil {
-			if text := err.Error(); !strings.HasPrefix(text, "line ") && text != "it holds no questions" {
+			if text := err.Error(); !strings.HasPrefix(text, "line ") && !strings.HasPrefix(text, "it ") {
 				t.Errorf("%q: %v", file, err)
 			}
 			return

@@ -32,6 +32,9 @@ func ParseQuestions(file []byte) ([]Question, error) {
 	if err != nil {
 		return nil, err
 	}
+	if bytes.HasPrefix(bytes.TrimSpace(file), []byte("[")) {
+		return nil, errors.New("it is a JSON array, and must have one object on each line; jq -c '.[]' rewrites it so")
+	}
 	var questions []Question
 	for i, line := range bytes.Split(file, []byte("\n")) {
 		if len(bytes.TrimSpace(line)) == 0 {
@@ -58,10 +61,16 @@ func parseQuestion(line []byte) (Question, error) {
 	if !utf8.Valid(line) {
 		return Question{}, errors.New("it is not UTF-8")
 	}
-	if err := json.Unmarshal(line, &fields); err != nil {
+	if err := json.Unmarshal(line, &fields); err != nil && bytes.Contains(bytes.TrimSpace(line), []byte("\r")) {
+		return Question{}, errors.New("it holds a carriage return; save the file with Unix or Windows line ends")
+	} else if err != nil {
 		return Question{}, fmt.Errorf(`each line must be one object, like {"question": "What is 2+2?", "answer": "4"}: %w`, err)
 	}
-	q := Question{Text: cmp.Or(fields.Question, fields.Problem, fields.Prompt), Answer: expected(fields.Answer)}
+	written := expected(fields.Answer)
+	if len(written) > answer.Longest {
+		return Question{}, fmt.Errorf(`its "answer" is longer than %d bytes; give only the result, or put that in \boxed{}`, answer.Longest)
+	}
+	q := Question{Text: cmp.Or(fields.Question, fields.Problem, fields.Prompt), Answer: answer.Normalise(written)}
 	switch {
 	case strings.TrimSpace(q.Text) == "":
 		return q, errors.New(`it has no "question"`)
@@ -86,5 +95,5 @@ func expected(field json.RawMessage) string {
 	if at := strings.LastIndex(text, "####"); at >= 0 {
 		text = text[at+len("####"):]
 	}
-	return answer.Normalise(cmp.Or(answer.Boxed(text), text))
+	return cmp.Or(answer.Boxed(text), text)
 }
