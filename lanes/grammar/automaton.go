@@ -21,6 +21,18 @@ type edge struct {
 	to     int32
 }
 
+// appendEdge leaves out an empty range, and joins one to its neighbour if both lead to one place.
+func appendEdge(edges []edge, e edge) []edge {
+	if e.lo > e.hi {
+		return edges
+	}
+	if n := len(edges) - 1; n >= 0 && edges[n].to == e.to && edges[n].hi+1 == e.lo {
+		edges[n].hi = e.hi
+		return edges
+	}
+	return append(edges, e)
+}
+
 const beforeSurrogates, afterSurrogates = 0xD7FF, 0xE000
 
 // anyText accepts every string.
@@ -71,6 +83,14 @@ func (a *automaton) matches(s string) bool {
 	return a.states[at].accepts
 }
 
+// characters counts those that a state can read.
+func (a *automaton) characters(at int32) (count rune) {
+	for _, e := range a.states[at].edges {
+		count += e.hi - e.lo + 1
+	}
+	return count
+}
+
 // loops reports whether a state accepts, and has edges only to itself.
 func (a *automaton) loops(at int32) bool {
 	return a.states[at].accepts && !slices.ContainsFunc(a.states[at].edges, func(e edge) bool { return e.to != at })
@@ -97,13 +117,6 @@ func (b *budget) spend(work int) bool {
 func explore[K comparable](b *budget, start K, visit func(from K, link func(lo, hi rune, to K)) bool) *automaton {
 	keys, index := []K{start}, map[K]int32{start: 0}
 	var edges []edge
-	add := func(lo, hi rune, to int32) {
-		if n := len(edges) - 1; n >= 0 && edges[n].to == to && edges[n].hi+1 == lo && lo <= hi {
-			edges[n].hi = hi
-		} else if lo <= hi {
-			edges = append(edges, edge{lo, hi, to})
-		}
-	}
 	link := func(lo, hi rune, key K) {
 		b.spend(2)
 		to, seen := index[key]
@@ -111,8 +124,8 @@ func explore[K comparable](b *budget, start K, visit func(from K, link func(lo, 
 			to = int32(len(keys))
 			keys, index[key] = append(keys, key), to
 		}
-		add(lo, min(hi, beforeSurrogates), to)
-		add(max(lo, afterSurrogates), hi, to)
+		edges = appendEdge(edges, edge{lo, min(hi, beforeSurrogates), to})
+		edges = appendEdge(edges, edge{max(lo, afterSurrogates), hi, to})
 	}
 	a := &automaton{}
 	for i := 0; i < len(keys); i++ {

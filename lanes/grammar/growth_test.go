@@ -64,7 +64,7 @@ func TestStatesOfOneShapeShareAWalk(t *testing.T) {
 			walks++
 		}
 	}
-	if walks > 2*shortPlain {
+	if walks > shortPlain {
 		t.Errorf("300 characters took %d walks over the vocabulary", walks)
 	}
 }

@@ -10,6 +10,9 @@ const (
 	// shapeWork is how many edges are followed for one shape. A state with more
 	// within reach is left to the walk, which is then no dearer.
 	shapeWork = 1 << 15
+	edgeWork  = 4 // in the units of a mask's work
+	// A walk from a state that reads fewer characters than this is quick anyway.
+	fewCharacters = 26
 )
 
 // A prospect is the next few characters of a string.
@@ -30,9 +33,12 @@ func newShapes() shapes { return shapes{map[prospect]int32{}, map[string]int32{}
 
 // likeOf gives a thread, perhaps t itself, that reads the same short plain tokens. t is inside a text.
 func (c *cache) likeOf(t thread) thread {
-	work := budget(shapeWork)
-	shape := c.shape(prospect{t.rule.(*text).automaton, t.at, t.room, shortPlain}, &work)
-	if work < 0 {
+	a, work := t.rule.(*text).automaton, budget(shapeWork)
+	if a.characters(t.at) < fewCharacters {
+		return t
+	}
+	shape := c.shape(prospect{a, t.at, t.room, shortPlain}, &work)
+	if c.work.spend(edgeWork * int(shapeWork-work)); work < 0 {
 		return t
 	}
 	if _, seen := c.shapes.first[shape]; !seen {
@@ -50,16 +56,20 @@ func (c *cache) shape(p prospect, work *budget) int32 {
 	const shapeBytes, stateWork = 64, 16
 	work.spend(stateWork)
 	after := prospect{p.automaton, 0, thread{room: p.room}.counted().room, p.length - 1}
-	var key []byte
+	var ranges []edge // that lead to shapes
 	for _, e := range p.automaton.states[p.at].edges {
 		if after.at = e.to; work.spend(1) && p.automaton.reaches(e.to, p.room-1) {
-			for _, n := range [...]int32{e.lo, e.hi, c.shape(after, work)} {
-				key = binary.LittleEndian.AppendUint32(key, uint32(n))
-			}
+			ranges = appendEdge(ranges, edge{e.lo, e.hi, c.shape(after, work)})
 		}
 	}
 	if *work < 0 {
 		return 0
+	}
+	var key []byte
+	for _, e := range ranges {
+		for _, n := range [...]int32{e.lo, e.hi, e.to} {
+			key = binary.LittleEndian.AppendUint32(key, uint32(n))
+		}
 	}
 	if shape, known = c.shapes.numbers[string(key)]; !known {
 		shape = int32(len(c.shapes.numbers)) + 1
