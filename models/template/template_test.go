@@ -61,6 +61,13 @@ func TestARunawayTemplateCostsOnlyItsRendering(t *testing.T) {
 	}
 }
 
+func TestCompilingCountsTowardsTheLimits(t *testing.T) {
+	source := "{% if false %}" + strings.Repeat("{{1}}", 2_000_000) + "{% endif %}"
+	if _, err := open(t, Spec{Source: source, TimeLimit: usualTimeLimit / 100}).Render([]byte(`{}`)); !errors.Is(err, ErrLimit) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestMistakesAreNamed(t *testing.T) {
 	for source, cause := range map[string]string{"{{ raise_exception('no system') }}": "no system", "{% if x %}": "jinja", "{{ x": "jinja", "{{ 1|nothing }}": "nothing"} {
 		_, err := open(t, Spec{Source: source}).Render([]byte(`{}`))
