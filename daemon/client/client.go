@@ -50,7 +50,8 @@ type Client struct {
 	URL string // like "http://127.0.0.1:11480"
 	Key string
 
-	fault error // in config.toml, by which the address or the key may be wrong
+	fault    error         // in config.toml, by which the address or the key may be wrong
+	patience time.Duration // of brief calls, if not the usual
 }
 
 // direct keeps prompts and keys away from any proxy that the environment names.
@@ -90,7 +91,7 @@ func For(address string, settings config.Config) *Client {
 
 // Health returns nil if a daemon answers.
 func (c *Client) Health(ctx context.Context) error {
-	_, err := call[struct{}](ctx, c, "/health", nil)
+	_, err := callBriefly[struct{}](ctx, c, "/health")
 	return err
 }
 
@@ -107,7 +108,7 @@ func IsTwofold(address string) bool {
 
 // Status describes the daemon now.
 func (c *Client) Status(ctx context.Context) (Status, error) {
-	return call[Status](ctx, c, Control+"/status", nil)
+	return callBriefly[Status](ctx, c, Control+"/status")
 }
 
 // Watch yields the status now and whenever it changes, and ends with an error.
@@ -182,6 +183,17 @@ func call[Reply any](ctx context.Context, c *Client, path string, body any) (rep
 		return reply, fmt.Errorf("%s does not answer like Twofold: %w", c.URL, err)
 	}
 	return reply, nil
+}
+
+// callBriefly is for what a daemon answers at once. Another program on its port may accept and never answer.
+func callBriefly[Reply any](ctx context.Context, c *Client, path string) (Reply, error) {
+	brief, cancel := context.WithTimeout(ctx, cmp.Or(c.patience, 30*time.Second))
+	defer cancel()
+	reply, err := call[Reply](brief, c, path, nil)
+	if err != nil && ctx.Err() == nil && brief.Err() != nil {
+		err = fmt.Errorf("%s does not answer: stop what listens there, or set listen in config.toml to another port", c.URL)
+	}
+	return reply, err
 }
 
 // events reads server-sent events. Unless the server says [DONE], the sequence ends with an error.

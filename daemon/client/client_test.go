@@ -1,7 +1,10 @@
 package client
 
 import (
+	"net"
+	"strings"
 	"testing"
+	"time"
 
 	"twofold/daemon/config"
 )
@@ -23,5 +26,18 @@ func TestAnAddressIsCompletedAndTheKeyStaysAtHome(t *testing.T) {
 		if got := [2]string{c.URL, c.Key}; got != want {
 			t.Errorf("%q gave %v, want %v", address, got, want)
 		}
+	}
+}
+
+func TestAListenerThatNeverAnswersIsGivenUp(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	c := For(silent.Addr().String(), config.Config{})
+	c.patience = time.Millisecond
+	if _, err := c.Status(t.Context()); err == nil || !strings.Contains(err.Error(), "stop what listens there") {
+		t.Errorf("got %v", err)
 	}
 }
