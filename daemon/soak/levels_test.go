@@ -50,7 +50,9 @@ func (s *soak) rest() error {
 		last = now
 		return before != nil && len(growth(before, now, false))+len(growth(now, before, false)) == 0, err
 	})
-	s.rests = append(s.rests, last)
+	if err == nil {
+		s.rests = append(s.rests, last)
+	}
 	return err
 }
 
@@ -199,7 +201,7 @@ func (s *soak) judgeLevels() {
 }
 
 func (s *soak) printLevels(w io.Writer) {
-	if len(s.rests) == 0 || s.rests[0] == nil {
+	if len(s.rests) == 0 {
 		return
 	}
 	fmt.Fprintln(w, "Medians at rest in each quarter of the run (memory is resident, in MiB):")

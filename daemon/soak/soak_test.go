@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -46,7 +48,10 @@ func TestSoak(t *testing.T) {
 	}
 	began := time.Now()
 	s := &soak{daemon: startDaemon(t), http: newHTTPClient(0), tally: newTally()}
-	s.Context, s.abandon = context.WithCancelCause(t.Context())
+	// A run that is interrupted still stops its daemon and says what it saw.
+	interrupted, stop := signal.NotifyContext(t.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	s.Context, s.abandon = context.WithCancelCause(interrupted)
 	s.deck = newDeck(casesOf(min(max(int(*duration/(30*time.Second)), 1), 8)))
 	s.tally.expect(s.kinds()...)
 
