@@ -3,6 +3,7 @@ package lanes
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -48,7 +49,10 @@ func (s *Scheduler) restore(st *stream, firstPage int) {
 		shorter := prefix.Prefix(len(prefix.Tokens) - 1)
 		fallback := s.disk.Find(&shorter)
 		_ = whileSeated(func() error {
-			st.onDisk, st.damaged, s.totals.DiskError = fallback, true, err.Error()
+			// A file that has gone was trimmed or cleared while the stream waited, which is no fault of the disk's.
+			if st.onDisk, st.damaged = fallback, true; !errors.Is(err, fs.ErrNotExist) {
+				s.totals.DiskError = err.Error()
+			}
 			return s.requeue(st)
 		})
 	})

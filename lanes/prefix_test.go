@@ -299,6 +299,9 @@ func TestADamagedEntryIsAMissAndIsWrittenAgain(t *testing.T) {
 					w.t.Fatal(err)
 				}
 				w.wantMiss(request, lanes.MissDamaged)
+				if problem := w.Stats().DiskError; (problem == "") != (name == "missing") {
+					w.t.Errorf("the problem is %q", problem)
+				}
 				w.start()
 				w.wantCached("after the repair", request, 1499)
 			})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/shirou/gopsutil/v3/process"
@@ -95,6 +96,14 @@ func (s *soak) awaitModel(name, what string, holds func(client.Model) bool) (mod
 	return model, err
 }
 
+func (s *soak) load(name string) (model client.Model, err error) {
+	err = s.order(func(ctx context.Context) error {
+		model, err = s.daemon.Load(ctx, client.Order{Model: name})
+		return err
+	})
+	return model, err
+}
+
 func (s *soak) loaded(name string) (client.Model, error) {
 	return s.awaitModel(name, "is to be loaded", func(client.Model) bool { return true })
 }
@@ -119,11 +128,8 @@ func (s *soak) reloads(change func() error, names ...string) error {
 	for _, old := range old {
 		// A model that gave way to another's new version comes back only when it is asked for.
 		var now client.Model
-		err := s.await(old.Name+" is to be loaded again", func() (bool, error) {
-			err := s.order(func(ctx context.Context) (err error) {
-				now, err = s.daemon.Load(ctx, client.Order{Model: old.Name})
-				return err
-			})
+		err := s.await(old.Name+" is to be loaded again", func() (_ bool, err error) {
+			now, err = s.load(old.Name)
 			return now.Loads > old.Loads && now.State == client.Loaded, err
 		})
 		if err != nil {
@@ -188,7 +194,7 @@ func (s *soak) setDrafts(on bool) error {
 }
 
 func (s *soak) breakSettings() error {
-	troubled := func(status client.Status) bool { return len(status.Problems) > 0 }
+	troubled := func(status client.Status) bool { return strings.Contains(fmt.Sprint(status.Problems), "config.toml") }
 	return errors.Join(
 		s.daemon.replace("config.toml", []byte("[engine\n")),
 		s.awaitStatus("the fault is to be shown", troubled),

@@ -38,8 +38,13 @@ func (s *soak) rest() error {
 		return nil
 	}
 	s.play(s, s.http, s.deck.any(func(c card) bool { return c.kind == longPrompt && c.body["model"] == steady }), func() {})
-	if err := s.awaitStatus("the daemon is to be idle", func(status client.Status) bool { return status.State == client.Idle }); err != nil {
-		return err
+	for _, name := range []string{steady, shaken} {
+		if _, err := s.load(name); err != nil {
+			return err
+		}
+		if _, err := s.awaitModel(name, "is to be idle", func(m client.Model) bool { return m.Running+m.Waiting == 0 }); err != nil {
+			return err
+		}
 	}
 	// Whatever is on its way out has gone when two readings agree.
 	var last reading
@@ -88,7 +93,8 @@ func (s *soak) measure() (reading, error) {
 		}
 		r[gauge] += value
 	}
-	return r, errors.Join(s.measureProcesses(r), s.measureDevice(r))
+	measureDevice(r)
+	return r, errors.Join(s.measureProcesses(r), s.judgeStatus())
 }
 
 // measureProcesses takes the daemon, the steady worker, and all other children together.
@@ -119,19 +125,25 @@ func (s *soak) measureProcesses(r reading) error {
 	return err
 }
 
-// measureDevice checks the cap, and reads an NVIDIA GPU's memory where the driver's tool is at hand.
-func (s *soak) measureDevice(r reading) error {
+// measureDevice reads an NVIDIA GPU's memory where the driver's tool is at hand.
+func measureDevice(r reading) {
 	if *lane == "cuda" {
 		output, _ := exec.Command("nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits").Output()
 		if used, err := strconv.ParseFloat(strings.TrimSpace(string(output)), 64); err == nil {
 			r["device memory"] = used
 		}
 	}
+}
+
+func (s *soak) judgeStatus() error {
 	return s.order(func(ctx context.Context) error {
 		status, err := s.daemon.Status(ctx)
 		var caches int64
 		for _, m := range status.Models {
 			caches += m.CacheBytes
+		}
+		for _, problem := range status.Problems {
+			s.tally.fault("the status shows a problem at rest", errors.New(problem))
 		}
 		if caches > cacheRoom {
 			s.tally.fault("the cap was passed", fmt.Errorf("the caches hold %d bytes", caches))
