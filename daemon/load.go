@@ -126,14 +126,8 @@ func (h *host) load(ctx context.Context, s *slot, id identity, purpose purpose) 
 	if purpose == gpuProbe {
 		spec.Lane = worker.GPULane
 	}
-	try := func() error {
-		h.update(func() {
-			if spec.Beside = s.current != nil; spec.Beside {
-				spec.FormerContext = s.current.worker.info.Context
-			}
-		})
-		return h.tryLoad(ctx, s, id, spec)
-	}
+	spec.FormerContext, spec.RoomMayCome = h.formerContext(s), purpose != gpuProbe
+	try := func() error { return h.tryLoad(ctx, s, id, spec) }
 	err := try()
 	if !needsRoom(err) || purpose == gpuProbe {
 		return err
@@ -160,7 +154,23 @@ func (h *host) load(ctx context.Context, s *slot, id identity, purpose purpose) 
 			inVain = 0
 		}
 	}
+	spec.RoomMayCome = false
+	if err = try(); !needsRoom(err) {
+		return err
+	}
 	return fmt.Errorf("%w: %w", chat.ErrUnavailable, err)
+}
+
+// formerContext is the longest among the slot's versions that still hold memory, retired or not.
+func (h *host) formerContext(s *slot) (context int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for v := range h.versions {
+		if v.slot == s {
+			context = max(context, v.worker.info.Context)
+		}
+	}
+	return context
 }
 
 func (h *host) tryLoad(ctx context.Context, s *slot, id identity, spec worker.Spec) error {

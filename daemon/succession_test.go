@@ -41,14 +41,17 @@ func TestANewWorkerKeepsTheContextOfTheOld(t *testing.T) {
 	wantEqual(t, "the context after a death", r.model("a").Context, want)
 }
 
-func TestAReloadDoesNotDropTheHeadToFitBesideTheOldVersion(t *testing.T) {
+func TestTheHeadIsDroppedOnlyIfNoRoomCanBeMade(t *testing.T) {
 	whole, headless := limitsOf(worker.Spec{}), limitsOf(worker.Spec{NoPredictor: true})
 	limit := whole.WeightBytes + headless.WeightBytes + headless.Bytes[lanes.Slots] + 4*headless.Bytes[lanes.Pages]
 	r := newRig(t).serve(limited(limit, 16), startProcess)
-	must(r.Load(t.Context(), client.Order{Model: "a"}))
+	weights := func(order client.Order) int64 { return must(r.Load(t.Context(), order)).WeightBytes }
+	weights(client.Order{Model: "a"})
 	r.replace("config.toml", []byte(limited(limit, 32)))
 	r.untilModel("a", func(m client.Model) bool { return m.Loads == 2 })
-	wantEqual(t, "the weights", r.model("a").WeightBytes, whole.WeightBytes)
+	wantEqual(t, "the weights after a reload", r.model("a").WeightBytes, whole.WeightBytes)
+	wantEqual(t, "the weights beside a model that can leave", weights(client.Order{Model: "b", Pin: true}), whole.WeightBytes)
+	wantEqual(t, "the weights beside a pinned model", weights(client.Order{Model: "a"}), headless.WeightBytes)
 }
 
 func TestAResumedReplyIsNotRefusedByAFullQueue(t *testing.T) {

@@ -132,6 +132,7 @@ func (h *host) replace(v *version, death error) (*runner, error) {
 		if v.identity.outdated() {
 			return nil, errWeightsGone
 		}
+		spec.RoomMayCome = try < mostStartTries && v.worker.info.Unguessed == ""
 		w, err := h.startRunner(v.life, v.identity, spec)
 		switch {
 		case err == nil:

@@ -36,8 +36,8 @@ type Spec struct {
 	// FormerContext is that of the worker which this one follows. It is kept even if
 	// others' weights, that worker's among them, are in the way for now.
 	FormerContext int
-	// Beside says that the former worker still serves, and would rather leave than have this one go without its MTP head.
-	Beside bool
+	// RoomMayCome has a load fail, rather than go without its MTP head, if other workers are in the way.
+	RoomMayCome bool
 
 	Ledger      Ledger // nil if the device is not shared
 	CacheFolder string // of the disk tier; empty turns it off
@@ -193,7 +193,7 @@ func (e *Engine) crowdedOut(err error) bool {
 // loadWithWhatWorks tries again without the predictor, which only saves time.
 func (e *Engine) loadWithWhatWorks(spec Spec, model *models.Model, load func(*models.Model) error) error {
 	first := load(model)
-	if first == nil || model.Predictor == nil || spec.Beside && e.crowdedOut(first) {
+	if first == nil || model.Predictor == nil || spec.RoomMayCome && e.crowdedOut(first) {
 		return first
 	}
 	err := load(withoutPredictor(model))
