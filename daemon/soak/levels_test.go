@@ -39,7 +39,8 @@ func (s *soak) rest() error {
 	}
 	s.play(s, s.http, s.deck.any(func(c card) bool { return c.kind == longPrompt && c.body["model"] == steady }), func() {})
 	for _, name := range []string{steady, shaken} {
-		if _, err := s.load(name); err != nil {
+		// The model may have given way to the other's reply, and its template's process starts on first use.
+		if _, err := s.fetch(http.MethodPost, tokenize.path, object{"model": name, "messages": talk{turns: []string{"Hi"}}.messages(false)}); err != nil {
 			return err
 		}
 		if _, err := s.awaitModel(name, "is to be idle", func(m client.Model) bool { return m.Running+m.Waiting == 0 }); err != nil {
