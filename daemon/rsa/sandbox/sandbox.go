@@ -9,7 +9,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/shirou/gopsutil/v3/process"
@@ -56,10 +58,11 @@ func Open(ctx context.Context) (*Sandbox, error) {
 }
 
 // bootstrap lowers the hard limits, which the program cannot raise again, and
-// then runs standard input. macOS has no working limit on address space.
+// then runs standard input. The one on processor time ends a program that has outlived
+// the daemon. macOS has no working limit on address space.
 var bootstrap = fmt.Sprintf(`
 import resource, sys
-limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_NPROC: %d}
+limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_NPROC: %d, resource.RLIMIT_CPU: int(sys.argv.pop())}
 if sys.platform == "linux":
     limits[resource.RLIMIT_AS] = %d
 for limit, most in limits.items():
@@ -69,7 +72,7 @@ exec(compile(sys.stdin.buffer.read(), "reply", "exec"), {"__name__": "__main__"}
 
 // bubblewrap shows the program only the system's own read-only folders, and a small /tmp.
 func bubblewrap() []string {
-	args := strings.Fields(`--unshare-all --die-with-parent --new-session --cap-drop ALL --dev /dev --remount-ro /dev`)
+	args := strings.Fields(`--unshare-all --die-with-parent --cap-drop ALL --dev /dev --remount-ro /dev`)
 	for _, folder := range []string{"/usr", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache"} {
 		args = append(args, "--ro-bind-try", folder, folder)
 	}
@@ -90,7 +93,12 @@ func seatbelt() []string {
 }
 
 func (s *Sandbox) start(ctx context.Context, program string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, s.command[0], s.command[1:]...)
+	seconds := fmt.Sprint(int(s.Timeout.Seconds())*maxTasks + 1)
+	cmd := exec.CommandContext(ctx, s.command[0], append(slices.Clone(s.command[1:]), seconds)...)
+	// A session of its own takes the terminal away. The whole group is killed, since
+	// bubblewrap's child outlives it if it dies while the sandbox is being set up.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.Stdin, cmd.Dir, cmd.WaitDelay = strings.NewReader(program), "/", time.Second
 	cmd.Env = []string{"HOME=/tmp", "LANG=C.UTF-8", "OPENBLAS_NUM_THREADS=1"}
 	return cmd

@@ -1,7 +1,10 @@
 package sandbox
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -37,6 +40,7 @@ func TestProgramsAreConfined(t *testing.T) {
 		"import math\nif __name__ == '__main__': print('é', math.pi, file=open('notes', 'w'))": true,
 		"assert 1 + 1 == 3": false,
 		"def broken(:":      false,
+		"import resource\nassert 0 < resource.getrlimit(resource.RLIMIT_CPU)[1] < 1000":                                    true,
 		raises("FileNotFoundError", fmt.Sprintf("open(%q)", private)):                                                      true,
 		raises("OSError", fmt.Sprintf("socket.create_connection(('127.0.0.1', %d))", listener.Addr().(*net.TCPAddr).Port)): true,
 		raises("KeyError", "os.environ['PRIVATE']"):                                                                        true,
@@ -50,6 +54,34 @@ func TestProgramsAreConfined(t *testing.T) {
 	s.Timeout = 100 * time.Millisecond
 	if s.Run(t.Context(), "while True: pass") == nil {
 		t.Error("an endless program succeeded")
+	}
+}
+
+// Every process of a sandbox holds its output open, so a pipe ends only when all have.
+func TestAProgramStoppedWhileItStartsLeavesNoProcess(t *testing.T) {
+	s, err := Open(t.Context())
+	if err != nil {
+		t.Skip(err)
+	}
+	for delay := time.Duration(0); delay < 10*time.Millisecond; delay += 250 * time.Microsecond {
+		ctx, stop := context.WithCancel(t.Context())
+		cmd := s.start(ctx, "import time\ntime.sleep(90)")
+		output, input, err := os.Pipe()
+		if err != nil {
+			t.Fatal(err)
+		}
+		cmd.Stdout = input
+		if err := errors.Join(cmd.Start(), input.Close(), output.SetReadDeadline(time.Now().Add(time.Minute))); err != nil {
+			t.Fatal(err)
+		}
+		time.AfterFunc(delay, stop)
+		if cmd.Wait() == nil {
+			t.Error("a stopped program succeeded")
+		}
+		if _, err := io.ReadAll(output); err != nil {
+			t.Fatalf("stopped after %v, a process lives on: %v", delay, err)
+		}
+		output.Close()
 	}
 }
 
