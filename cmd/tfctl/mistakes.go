@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"twofold/daemon/config"
 )
 
 // explainMistakes makes a wrong command, flag or number of arguments an error that shows the right one.
@@ -85,10 +87,9 @@ func resembles(typed, name string) bool {
 	if len(typed) < 2 {
 		return false
 	}
-	// Cobra's edit distance can only be had through a command.
-	parent := &cobra.Command{SuggestionsMinimumDistance: min(2, len(typed)/2)}
-	parent.AddCommand(&cobra.Command{Use: name, Run: func(*cobra.Command, []string) {}})
-	return len(parent.SuggestionsFor(typed)) > 0 || strings.Contains(strings.ToLower(name), strings.ToLower(typed))
+	most := min(2, len(typed)/2)
+	typed, name = strings.ToLower(typed), strings.ToLower(name)
+	return strings.Contains(name, typed) || config.Edits(typed, name, most) <= most
 }
 
 func suggest(err error, meant []string) error {

@@ -57,7 +57,7 @@ func explainUnknown(key toml.Key) error {
 	var nearest toml.Key
 	least := 3
 	for _, known := range keysOf(reflect.TypeFor[Config](), nil, key) {
-		cost := edits(key.String(), known.String(), 2)
+		cost := Edits(key.String(), known.String(), 2)
 		if known[len(known)-1] == key[len(key)-1] {
 			cost = min(cost, 2)
 		}
@@ -87,8 +87,8 @@ func keysOf(t reflect.Type, table, given toml.Key) (keys []toml.Key) {
 	return keys
 }
 
-// edits is the Levenshtein distance, or some number over most if it is that.
-func edits(a, b string, most int) int {
+// Edits is the Levenshtein distance, or some number over most if it is that.
+func Edits(a, b string, most int) int {
 	for a != "" && b != "" && a[0] == b[0] {
 		a, b = a[1:], b[1:]
 	}
@@ -98,5 +98,5 @@ func edits(a, b string, most int) int {
 	case most == 0:
 		return 1
 	}
-	return 1 + min(edits(a[1:], b, most-1), edits(a, b[1:], most-1), edits(a[1:], b[1:], most-1))
+	return 1 + min(Edits(a[1:], b, most-1), Edits(a, b[1:], most-1), Edits(a[1:], b[1:], most-1))
 }
