@@ -19,7 +19,7 @@ type sampler struct {
 	peaks   []float32 // of each run
 	largest float32
 
-	sorted  []float32
+	leaders leaders
 	weights [runLength]float32
 }
 
@@ -97,38 +97,47 @@ func (s *sampler) run(i int) []float32 {
 	return s.logits[i*runLength : min((i+1)*runLength, len(s.logits))]
 }
 
-// from yields the tokens whose logits reach a floor, in order.
-func (s *sampler) from(floor float32, visit func(token int32, logit float32)) {
+// ranked is the k-th largest logit, or −∞ if there are fewer.
+func (s *sampler) ranked(k int) float32 {
+	if k >= len(s.logits) {
+		return minusInfinity
+	}
+	s.leaders = resized(s.leaders, k)
+	fill(s.leaders, minusInfinity)
+	s.leaders.consider(s.peaks)
+	// At least k logits reach the k-th largest peak.
+	fill(s.leaders, s.leaders[0])
 	for i, peak := range s.peaks {
-		if peak < floor {
-			continue
+		if peak > s.leaders[0] {
+			s.leaders.consider(s.run(i))
 		}
-		for j, logit := range s.run(i) {
-			if logit >= floor {
-				visit(int32(i*runLength+j), logit)
-			}
+	}
+	return s.leaders[0]
+}
+
+// leaders is a heap of the largest values so far, with the least of them first.
+type leaders []float32
+
+func (l leaders) consider(values []float32) {
+	for _, value := range values {
+		if value > l[0] {
+			l.replaceLeast(value)
 		}
 	}
 }
 
-// ranked is the k-th largest logit, or −∞ if there are fewer.
-func (s *sampler) ranked(k int) float32 {
-	kth := func() float32 {
-		if k > len(s.sorted) {
-			return minusInfinity
+func (l leaders) replaceLeast(value float32) {
+	at := 0
+	for child := 1; child < len(l); child = 2*at + 1 {
+		if child+1 < len(l) && l[child+1] < l[child] {
+			child++
 		}
-		slices.Sort(s.sorted)
-		return s.sorted[len(s.sorted)-k]
+		if l[child] >= value {
+			break
+		}
+		l[at], at = l[child], child
 	}
-	if k >= len(s.logits) {
-		return minusInfinity
-	}
-	// At least k logits reach the k-th largest peak.
-	s.sorted = append(s.sorted[:0], s.peaks...)
-	floor := kth()
-	s.sorted = s.sorted[:0]
-	s.from(floor, func(_ int32, logit float32) { s.sorted = append(s.sorted, logit) })
-	return kth()
+	l[at] = value
 }
 
 // likeliest fills top with the best tokens and their logits.
@@ -139,12 +148,21 @@ func (s *sampler) likeliest(top []lanes.TokenLogprob) {
 	for i := range top {
 		top[i] = lanes.TokenLogprob{Logprob: minusInfinity}
 	}
-	s.from(s.ranked(len(top)), func(token int32, logit float32) {
-		if at := slices.IndexFunc(top, func(t lanes.TokenLogprob) bool { return t.Logprob < logit }); at >= 0 {
-			copy(top[at+1:], top[at:])
-			top[at] = lanes.TokenLogprob{Token: token, Logprob: logit}
+	floor := s.ranked(len(top))
+	for i, peak := range s.peaks {
+		if peak < floor {
+			continue
 		}
-	})
+		for j, logit := range s.run(i) {
+			if logit < floor {
+				continue
+			}
+			if at := slices.IndexFunc(top, func(t lanes.TokenLogprob) bool { return t.Logprob < logit }); at >= 0 {
+				copy(top[at+1:], top[at:])
+				top[at] = lanes.TokenLogprob{Token: int32(i*runLength + j), Logprob: logit}
+			}
+		}
+	}
 }
 
 // mass sums the probabilities of the logits that reach a floor, taking the largest one's as 1.
