@@ -48,20 +48,21 @@ func (x *Index) Find(s *Sequence) (m Match) {
 	for _, e := range x.Entries {
 		shared := s.Shared(&e.Sequence)
 		m.Shared = max(m.Shared, shared)
-		whole := shared == len(e.Tokens)
-		if whole && (m.root == nil || shared < len(m.root.Tokens)) {
+		if shared == len(e.Tokens) && (m.root == nil || shared < len(m.root.Tokens)) {
 			m.root = e
 		}
-		if (whole || x.Stateless) && shared > m.Length {
-			m.Entry, m.Length = e, shared
+		if length := x.resumable(e, shared); length > m.Length {
+			m.Entry, m.Length = e, length
 		}
 	}
 	return m
 }
 
 // Serves is the length at which s can be resumed from an entry, or 0.
-func (x *Index) Serves(e *Entry, s *Sequence) int {
-	if shared := s.Shared(&e.Sequence); shared == len(e.Tokens) || x.Stateless {
+func (x *Index) Serves(e *Entry, s *Sequence) int { return x.resumable(e, s.Shared(&e.Sequence)) }
+
+func (x *Index) resumable(e *Entry, shared int) int {
+	if shared == len(e.Tokens) || x.Stateless {
 		return shared
 	}
 	return 0
