@@ -76,6 +76,10 @@ DEVICE half toHalf(float x) { return __float2half_rn(saturate(x)); }
 DEVICE half2 asHalves(uint32_t bits) { return *reinterpret_cast<half2*>(&bits); }
 DEVICE uint32_t asBits(half2 pair) { return *reinterpret_cast<uint32_t*>(&pair); }
 DEVICE uint32_t toHalves(float low, float high) { return asBits(__floats2half2_rn(saturate(low), saturate(high))); }
+DEVICE float4 widen(uint32_t low, uint32_t high) {
+  const float2 first = __half22float2(asHalves(low)), last = __half22float2(asHalves(high));
+  return {first.x, first.y, last.x, last.y};
+}
 DEVICE void store4(half* p, float4 v) { *reinterpret_cast<uint2*>(p) = {toHalves(v.x, v.y), toHalves(v.z, v.w)}; }
 
 DEVICE uint32_t sharedAddress(const void* p) { return static_cast<uint32_t>(__cvta_generic_to_shared(p)); }

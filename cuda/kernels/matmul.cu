@@ -178,7 +178,6 @@ KERNEL embed(const __grid_constant__ Embed p) {
   for (int i = 0; i < 4; i++) {
     uint32_t a[4];
     weights.fragment(i, a);
-    const float2 first = __half22float2(asHalves(second ? a[1] : a[0])), last = __half22float2(asHalves(second ? a[3] : a[2]));
-    store4(out + 4 * i, float4{first.x, first.y, last.x, last.y} * p.matrix.gains[token]);
+    store4(out + 4 * i, widen(second ? a[1] : a[0], second ? a[3] : a[2]) * p.matrix.gains[token]);
   }
 }

@@ -20,10 +20,6 @@ DEVICE float stepProduct(const Own& p, int output, int token, int step) {
   const bool second = token / 8 % 2;
   Weights weights;
   weights.load(header, header + Weights::HeaderBytes + step % BlockSteps * Weights::StepBytes, p.matrix.minusZero);
-  auto widen = [](uint32_t low, uint32_t high) {
-    const float2 first = __half22float2(asHalves(low)), last = __half22float2(asHalves(high));
-    return float4{first.x, first.y, last.x, last.y};
-  };
   float sum = 0;
 #pragma unroll
   for (int i = 0; i < 4; i++) {

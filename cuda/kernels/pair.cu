@@ -64,8 +64,7 @@ struct Line {
   DEVICE void load(const half* from) {
     forEachQuad([&](int i, int column) {
       const uint2 bits = *reinterpret_cast<const uint2*>(from + column);
-      const float2 first = __half22float2(asHalves(bits.x)), last = __half22float2(asHalves(bits.y));
-      x[i] = {first.x, first.y, last.x, last.y};
+      x[i] = widen(bits.x, bits.y);
     });
   }
 
