@@ -256,7 +256,7 @@ func TestAPageThatMayChatMayNotPullOrDelete(t *testing.T) {
 }
 
 func TestTheContextThatFitsIsListedBeforeTheFirstLoad(t *testing.T) {
-	engine := must(worker.Load(worker.Spec{Path: testmodel.GGUF(), Lane: "cpu", Threads: 1, Settings: lanes.DefaultSettings(0)}))
+	engine := must(worker.Load(worker.Spec{Path: testmodel.GGUF(), Lane: "cpu", Threads: 1, MTP: lanes.Always, Settings: lanes.DefaultSettings(0)}))
 	check(engine.Close())
 	limits := engine.Info.Limits
 	r := newRig(t).serve(fmt.Sprintf("memory.limit = '%d B'\n%s%s", 2*limits.WeightBytes+100*limits.Bytes[lanes.Pages], tiny("a"), tiny("b")), startProcess)

@@ -40,7 +40,7 @@ func (id identity) outdated() bool { return stampOf(checkpointFiles(id.path)...)
 
 func (h *host) spec(id identity) worker.Spec {
 	e := id.engine
-	spec := worker.Spec{Path: id.path, Lane: e.Lane, Threads: e.Threads, PortableKernels: e.PortableKernels, NoPredictor: !e.MTP, Settings: e.Settings(), Ledger: h.ledger}
+	spec := worker.Spec{Path: id.path, Lane: e.Lane, Threads: e.Threads, PortableKernels: e.PortableKernels, MTP: e.MTP, Settings: e.Settings(), Ledger: h.ledger}
 	if id.cache.Disk {
 		spec.CacheFolder, spec.CacheBytes = config.PrefixCacheDir(), int64(id.cache.DiskLimit)
 	}

@@ -87,6 +87,7 @@ func (r *rig) serve(settings string, start starter) *rig {
 	d := must(Listen(Options{ConfigFile: config.File(), Override: func(c *config.Config) {
 		// The disk cache has each worker hash this large program.
 		c.Engine.Lane, c.Engine.Threads, c.Cache.Disk = "cpu", 1, false
+		c.Engine.MTP = cmp.Or(c.Engine.MTP, lanes.Always) // so that guesses take part in every test
 		if c.Listen == "" {
 			c.Listen = "localhost:0"
 		}

@@ -23,7 +23,7 @@ func TestAReplyUnloadsAnIdleModelThatTookItsRoom(t *testing.T) {
 		}
 		return err
 	}
-	limits := limitsOf(worker.Spec{})
+	limits := limitsOf(worker.Spec{MTP: lanes.Always})
 	limit := 2*limits.WeightBytes + limits.Bytes[lanes.Slots] + 5*limits.Bytes[lanes.Pages]
 	settings := fmt.Sprintf("memory.limit = '%d B'\n%s%s", limit, tiny("a"), tiny("b"))
 	r.serve(settings, startProcess)

@@ -26,7 +26,7 @@ func limited(limit int64, copyRows int) string {
 }
 
 func TestANewWorkerKeepsTheContextOfTheOld(t *testing.T) {
-	limits := limitsOf(worker.Spec{})
+	limits := limitsOf(worker.Spec{MTP: lanes.Always})
 	limit := 2*limits.WeightBytes + limits.Bytes[lanes.Slots] + 5*limits.Bytes[lanes.Pages]
 	r := newRig(t).serve(limited(limit, 16), startProcess)
 	want := must(r.Load(t.Context(), client.Order{Model: "a"})).Context
@@ -42,7 +42,7 @@ func TestANewWorkerKeepsTheContextOfTheOld(t *testing.T) {
 }
 
 func TestTheHeadIsDroppedOnlyIfNoRoomCanBeMade(t *testing.T) {
-	whole, headless := limitsOf(worker.Spec{}), limitsOf(worker.Spec{NoPredictor: true})
+	whole, headless := limitsOf(worker.Spec{MTP: lanes.Always}), limitsOf(worker.Spec{MTP: lanes.Never})
 	limit := whole.WeightBytes + headless.WeightBytes + headless.Bytes[lanes.Slots] + 4*headless.Bytes[lanes.Pages]
 	r := newRig(t).serve(limited(limit, 16), startProcess)
 	weights := func(order client.Order) int64 { return must(r.Load(t.Context(), order)).WeightBytes }

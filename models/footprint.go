@@ -46,3 +46,16 @@ func (m *Model) BytesPerToken() int64 {
 	}
 	return total
 }
+
+// UpkeepBytes is what a loaded predictor adds to BytesPerToken, whether it guesses
+// or not: its join, and the parts after the queries, which give keys and values.
+func (m *Model) UpkeepBytes() int64 {
+	if m.Predictor == nil {
+		return 0
+	}
+	total := m.Predictor.Join.FileBytes
+	for _, part := range m.Predictor.Steps[0].matrices()[1:] {
+		total += part.FileBytes
+	}
+	return total
+}

@@ -234,6 +234,15 @@ func TestEverySyntheticEncodingCanHaveAPredictor(t *testing.T) {
 	}
 }
 
+func TestUpkeepIsTheJoinKeysAndValues(t *testing.T) {
+	model, err := Synthetic("9b+mtp", "bf16")
+	check(t, err)
+	const hidden, keyHeads, width = 4096, 4, 256
+	if got, want := model.UpkeepBytes(), int64(2*hidden*(2*hidden+2*keyHeads*width)); got != want {
+		t.Errorf("got %d, want %d", got, want)
+	}
+}
+
 func TestWhatIsDerivedFromAModelAllowsForItsPredictor(t *testing.T) {
 	with, err := Synthetic("tiny-moe+mtp", "q4_k")
 	check(t, err)

@@ -21,7 +21,7 @@ func benchCommand() *cobra.Command {
 	spec := worker.Spec{Settings: lanes.DefaultSettings(0)}
 	var plan bench.Plan
 	var server bench.Server
-	var asJSON, mtp bool
+	var asJSON bool
 	var tasks string
 	command := &cobra.Command{
 		Use:     "bench",
@@ -32,7 +32,6 @@ func benchCommand() *cobra.Command {
 			if spec.Path == "" && spec.Shape == "" && server.URL == "" {
 				return fmt.Errorf("say what to measure, with --model, --shape or --url. For example:\n%s", command.Example)
 			}
-			spec.NoPredictor = !mtp
 			if server.Model = spec.Path; server.URL == "" && spec.Path != "" {
 				var err error
 				if spec.Path, err = pathOfModel(spec.Path); err != nil {
@@ -76,7 +75,7 @@ func benchCommand() *cobra.Command {
 	flags.StringVar(&spec.Lane, "lane", "auto", "auto, cpu, cuda or metal")
 	flags.IntVar(&spec.Threads, "threads", 0, "threads of the CPU lane (default all cores)")
 	flags.BoolVar(&spec.PortableKernels, "portable-kernels", false, "use only what every supported GPU has")
-	flags.BoolVar(&mtp, "mtp", true, "load the checkpoint's MTP head, or with =false leave it out")
+	flags.Var(&spec.MTP, "mtp", "whether to load the checkpoint's MTP head, as engine.mtp says it")
 	flags.StringSliceVar(&plan.Workloads, "workloads", []string{"decode", "prompt", "streams8"}, "any of "+bench.Names()+"; or any of the scenarios "+bench.ScenarioNames())
 	flags.IntVar(&plan.Repeats, "repeats", 3, "runs of each workload, of which the median counts")
 	flags.StringVar(&tasks, "tasks", "", "a TOML file of texts for the drafts scenario, in place of its own")
@@ -121,8 +120,15 @@ func printBenchReport(out io.Writer, r *bench.Report) {
 	if r.Fallback != "" {
 		fmt.Fprintln(out, "The GPU is not used:", r.Fallback)
 	}
+	printUnguessed(out, r.Unguessed)
 	fmt.Fprintf(out, "%.2f GB of weights, loaded in %.1f s; %.2f GB resident on the host\n", float64(r.WeightBytes)/1e9, r.LoadSeconds, float64(r.ResidentBytes)/1e9)
 	if r.DecodeShare > 0 {
 		fmt.Fprintf(out, "decoding reads %.2f GB a token, at %.0f%% of the measured %.0f GB/s\n", float64(r.BytesPerToken)/1e9, 100*r.DecodeShare, r.ReadBandwidth/1e9)
+	}
+}
+
+func printUnguessed(out io.Writer, why string) {
+	if why != "" {
+		fmt.Fprintln(out, "The MTP head is not used:", why)
 	}
 }

@@ -66,7 +66,7 @@ func describeModel(name string) (r modelReport, err error) {
 		r.MTPProblem = checkpoint.Model.PredictorFault.Error()
 	}
 	engine, policy := settings.EngineFor(r.Name), ledger.Policy{Reserve: int64(settings.Memory.Reserve), Limit: int64(settings.Memory.Limit)}
-	spec := worker.Spec{Lane: engine.Lane, NoPredictor: !engine.MTP, Settings: engine.Settings(), Ledger: ledger.New(policy)}
+	spec := worker.Spec{Lane: engine.Lane, MTP: engine.MTP, Settings: engine.Settings(), Ledger: ledger.New(policy)}
 	device, context, err := worker.Estimate(spec, worker.NeedsOf(spec, checkpoint.Model), worker.ProbeGPU)
 	r.Lane, r.Device, r.FreeBytes, r.Fits, r.ContextHere = device.Lane, device.Name, device.FreeBytes, context > 0, context
 	return r, err

@@ -30,9 +30,10 @@ func (p Plan) HasScenarios() bool {
 
 // ScenarioReport holds the figures of each scenario that ran.
 type ScenarioReport struct {
-	Lane    string             `json:"lane"`
-	Device  string             `json:"device"`
-	Figures map[string]Figures `json:"figures"`
+	Lane      string             `json:"lane"`
+	Device    string             `json:"device"`
+	Unguessed string             `json:"mtp_problem,omitempty"`
+	Figures   map[string]Figures `json:"figures"`
 }
 
 // stage is a model that a scenario may restart.
@@ -62,7 +63,8 @@ func Scenarios(ctx context.Context, spec worker.Spec, plan Plan) (_ *ScenarioRep
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
-	r := &ScenarioReport{Lane: s.engine.Info.Device.Lane, Device: s.engine.Info.Device.Name, Figures: map[string]Figures{}}
+	info := s.engine.Info
+	r := &ScenarioReport{Lane: info.Device.Lane, Device: info.Device.Name, Unguessed: info.Unguessed, Figures: map[string]Figures{}}
 	for _, name := range plan.Workloads {
 		if r.Figures[name], err = scenarios[name](s); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)

@@ -63,49 +63,73 @@ var usualTasks = []Task{
 	{"prose", "The ferry had not run for three winters when Ines came back to the island. She", 96, 0.9},
 }
 
-// fewestPairs is the least for which a median has a 95% interval.
-const fewestPairs = 6
+// trial is a task as the model gets it.
+type trial struct {
+	name    string
+	request lanes.Request
+}
 
-// drafts times the same replies with and without drafts. A shared machine changes its
-// pace within seconds, so the replies are short and come in many pairs, each with its own seed.
-func drafts(s *stage) (_ Figures, err error) {
+// trials gives random weights, whose drafts are all wrong, one that shows the most that drafting can cost.
+func (s *stage) trials() (trials []trial, err error) {
+	const topK = 40
 	if s.spec.Path == "" {
-		return nil, errors.New("random weights say nothing about drafts: name a trained model with --model")
+		if s.plan.Tasks != nil {
+			return nil, errors.New("random weights cannot read tasks: name a trained model with --model")
+		}
+		r := lanes.Request{Prompt: s.target().request(16).Prompt, MaxTokens: 32, Sampling: lanes.Sampling{Temperature: 1, TopK: topK}}
+		return []trial{{"random", r}}, nil
 	}
 	text, err := models.OpenText(s.spec.Path)
 	if err != nil {
 		return nil, err
 	}
 	defer text.Close()
-	// A loaded head costs every round a little, which counts against drafting too.
-	plain := s
-	if s.engine.Info.Limits.Guesses > 0 {
-		plain = &stage{ctx: s.ctx, spec: s.spec}
-		plain.spec.NoPredictor, plain.spec.Lane, plain.spec.CacheFolder = true, s.engine.Info.Device.Lane, ""
-		if err := plain.restart(); err != nil {
-			return nil, fmt.Errorf("loading the model a second time, without its MTP head (--mtp=false measures copies alone): %w", err)
-		}
-		defer func() { err = errors.Join(err, plain.close()) }()
-	}
-	tasks, figures := s.plan.Tasks, Figures{}
+	tasks := s.plan.Tasks
 	if tasks == nil {
 		tasks = usualTasks
 	}
 	for _, task := range tasks {
-		r := lanes.Request{
+		trials = append(trials, trial{task.Name, lanes.Request{
 			Prompt: text.Encode(task.Prompt), MaxTokens: task.Tokens, Stop: text.Stop,
-			Sampling: lanes.Sampling{Temperature: task.Temperature, TopK: 40, Tokens: min(text.Len(), s.engine.Info.Limits.Vocabulary)},
+			Sampling: lanes.Sampling{Temperature: task.Temperature, TopK: topK, Tokens: min(text.Len(), s.engine.Info.Limits.Vocabulary)},
+		}})
+	}
+	return trials, nil
+}
+
+// fewestPairs is the least for which a median has a 95% interval.
+const fewestPairs = 6
+
+// drafts times the same replies with and without drafts. A shared machine changes its
+// pace within seconds, so the replies are short and come in many pairs, each with its own seed.
+func drafts(s *stage) (_ Figures, err error) {
+	trials, err := s.trials()
+	if err != nil {
+		return nil, err
+	}
+	// A loaded head costs every round a little, which counts against drafting too.
+	plain := s
+	if s.engine.Info.Limits.Guesses > 0 {
+		plain = &stage{ctx: s.ctx, spec: s.spec}
+		plain.spec.MTP, plain.spec.Lane, plain.spec.CacheFolder = lanes.Never, s.engine.Info.Device.Lane, ""
+		if err := plain.restart(); err != nil {
+			return nil, fmt.Errorf("loading the model a second time, without its MTP head (--mtp false measures copies alone): %w", err)
 		}
+		defer func() { err = errors.Join(err, plain.close()) }()
+	}
+	figures := Figures{}
+	for _, trial := range trials {
+		r := trial.request
 		var c comparison
 		for began := time.Now(); r.Sampling.Seed < fewestPairs || time.Since(began) < s.plan.TaskTime; r.Sampling.Seed++ {
 			if err := c.runPair(plain, s, r); err != nil {
-				return nil, fmt.Errorf("%s: %w", task.Name, err)
+				return nil, fmt.Errorf("%s: %w", trial.name, err)
 			}
 		}
 		if len(c.speedups) < fewestPairs {
-			return nil, fmt.Errorf("%s: the replies end at their first token", task.Name)
+			return nil, fmt.Errorf("%s: the replies end at their first token", trial.name)
 		}
-		c.report(figures, task.Name+"_")
+		c.report(figures, trial.name+"_")
 	}
 	return figures, nil
 }

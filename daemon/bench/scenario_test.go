@@ -30,13 +30,24 @@ func TestTheDraftsScenarioComparesPairs(t *testing.T) {
 		t.Fatal(err)
 	}
 	tasks[1].Tokens = 48
-	spec := worker.Spec{Path: testmodel.GGUF(), Lane: "cpu", Threads: 1, Settings: lanes.DefaultSettings(0)}
+	spec := worker.Spec{Path: testmodel.GGUF(), Lane: "cpu", Threads: 1, MTP: lanes.Always, Settings: lanes.DefaultSettings(0)}
 	report, err := bench.Scenarios(t.Context(), spec, bench.Plan{Workloads: []string{"drafts"}, Tasks: tasks[1:2]})
 	if err != nil {
 		t.Fatal(err)
 	}
 	f := report.Figures["drafts"]
 	if f["code_pairs"] != 6 || f["code_accepted_per_token"] < 0.5 || !slices.IsSorted([]float64{0, f["code_speedup_low"], f["code_speedup"], f["code_speedup_high"]}) {
+		t.Errorf("%v", f)
+	}
+}
+
+func TestRandomWeightsShowWhatWrongDraftsCost(t *testing.T) {
+	spec := worker.Spec{Shape: "tiny+mtp", Encoding: "q8_0", Lane: "cpu", Threads: 1, MTP: lanes.Always, Settings: lanes.DefaultSettings(0)}
+	report, err := bench.Scenarios(t.Context(), spec, bench.Plan{Workloads: []string{"drafts"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if f := report.Figures["drafts"]; f["random_pairs"] != 6 || f["random_speedup_of_idle_head"] <= 0 || f["random_accepted_per_token"] > 0.1 {
 		t.Errorf("%v", f)
 	}
 }
@@ -57,7 +68,7 @@ func TestBadTasksAreRefusedByName(t *testing.T) {
 func TestScenariosRefuseWhatTheyCannotMeasure(t *testing.T) {
 	spec := worker.Spec{Shape: "tiny", Encoding: "q8_0", Lane: "cpu", Settings: lanes.DefaultSettings(0)}
 	for want, names := range map[string][]string{"trained model": {"drafts"}, `"decode" cannot run`: {"gap", "decode"}} {
-		if _, err := bench.Scenarios(t.Context(), spec, bench.Plan{Workloads: names}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := bench.Scenarios(t.Context(), spec, bench.Plan{Workloads: names, Tasks: []bench.Task{{Name: "a"}}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

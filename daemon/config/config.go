@@ -46,16 +46,16 @@ type Service struct {
 
 // Engine says how models run.
 type Engine struct {
-	Lane            string  `toml:"lane"`
-	Context         int     `toml:"context"`
-	Parallel        int     `toml:"parallel"`
-	Queue           int     `toml:"queue"`
-	DecodeShare     float64 `toml:"decode_share"`
-	Drafts          bool    `toml:"drafts"`
-	MTP             bool    `toml:"mtp"`
-	CopyRows        int     `toml:"copy_rows"`
-	Threads         int     `toml:"threads"`
-	PortableKernels bool    `toml:"portable_kernels"`
+	Lane            string       `toml:"lane"`
+	Context         int          `toml:"context"`
+	Parallel        int          `toml:"parallel"`
+	Queue           int          `toml:"queue"`
+	DecodeShare     float64      `toml:"decode_share"`
+	Drafts          bool         `toml:"drafts"`
+	MTP             lanes.Choice `toml:"mtp"`
+	CopyRows        int          `toml:"copy_rows"`
+	Threads         int          `toml:"threads"`
+	PortableKernels bool         `toml:"portable_kernels"`
 }
 
 // Memory bounds what all workers together take of a device.
@@ -106,7 +106,7 @@ func Default() Config {
 	s := lanes.DefaultSettings(0)
 	return Config{
 		Service: Service{IdleUnload: Duration(15 * time.Minute), StopGrace: Duration(10 * time.Second), HangTimeout: Duration(2 * time.Minute)},
-		Engine:  Engine{Lane: "auto", Parallel: s.Parallel, Queue: 256, DecodeShare: s.DecodeShare, Drafts: true, MTP: true, CopyRows: s.CopyRows},
+		Engine:  Engine{Lane: "auto", Parallel: s.Parallel, Queue: 256, DecodeShare: s.DecodeShare, Drafts: true, CopyRows: s.CopyRows},
 		Cache:   Cache{Disk: true, DiskLimit: 10 << 30},
 		Models:  map[string]Model{},
 	}

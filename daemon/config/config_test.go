@@ -64,6 +64,7 @@ func TestABadFileNamesItsFault(t *testing.T) {
 		"[models.a]\npinnned = true":                             "models.a.pinnned",
 		"[engine]\nlane = 'gpu'":                                 `engine.lane is "gpu"`,
 		"[engine]\ndecode_share = nan":                           "engine.decode_share",
+		"[engine]\nmtp = 'on'":                                   `write "auto", true or false`,
 		"[engine]\ncontext = '8k'":                               "engine.context",
 		"[memory]\nreserve = 2":                                  "with a unit",
 		"[service]\nidle_unload = 300":                           "with a unit",

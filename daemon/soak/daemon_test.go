@@ -114,6 +114,7 @@ queue = 40
 context = %d
 copy_rows = %d
 drafts = %t
+mtp = true
 [memory]
 limit = "%d B"
 [cache]

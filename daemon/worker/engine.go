@@ -26,10 +26,10 @@ type Spec struct {
 	// Shape and Encoding, in place of Path, ask for random weights.
 	Shape, Encoding string
 
-	Lane            string // "auto" or "", "cpu", "cuda" or "metal"
-	Threads         int    // of the CPU lane; 0 is all cores
-	PortableKernels bool   // use only what every supported GPU has
-	NoPredictor     bool   // leave the checkpoint's MTP head unloaded
+	Lane            string       // "auto" or "", "cpu", "cuda" or "metal"
+	Threads         int          // of the CPU lane; 0 is all cores
+	PortableKernels bool         // use only what every supported GPU has
+	MTP             lanes.Choice // whether to load the checkpoint's predictor
 	// Settings.Context is lowered to the model's own, which 0 also stands for, and to what fits.
 	Settings lanes.Settings
 
@@ -103,9 +103,6 @@ func load(spec Spec, claim func(ledger.Claim) ledger.Answer) (*Engine, error) {
 	if err := e.loadLane(spec, model, claim); err != nil {
 		return nil, err
 	}
-	if model.PredictorFault != nil {
-		e.Info.Unguessed = model.PredictorFault.Error()
-	}
 	settings := e.share.fit(spec, e.Info.Limits)
 	e.Info.Device, e.Info.Context = e.Lane.Device(), settings.Context
 	around := lanes.Surroundings{Grant: e.share}
@@ -123,16 +120,10 @@ func load(spec Spec, claim func(ledger.Claim) ledger.Answer) (*Engine, error) {
 
 // appliedTo settles what the spec and the model ask of each other.
 func (s Spec) appliedTo(model *models.Model) (Spec, *models.Model) {
-	if s.Settings.Context = min(cmp.Or(s.Settings.Context, model.Context), model.Context); s.NoPredictor {
+	if s.Settings.Context = min(cmp.Or(s.Settings.Context, model.Context), model.Context); s.MTP == lanes.Never {
 		model = withoutPredictor(model)
 	}
 	return s, model
-}
-
-func withoutPredictor(model *models.Model) *models.Model {
-	plain := *model
-	plain.Predictor, plain.PredictorFault = nil, nil
-	return &plain
 }
 
 func openModel(spec Spec) (model *models.Model, fingerprint string, closeFiles func() error, err error) {
@@ -180,7 +171,7 @@ func (e *Engine) loadLane(spec Spec, model *models.Model, claim func(ledger.Clai
 	case !auto && spec.Lane != "cpu":
 		return fmt.Errorf("this build has no %q lane; a GPU lane is chosen with go build -tags", spec.Lane)
 	}
-	return e.loadWithWhatWorks(spec, model, func(model *models.Model) error {
+	return e.loadWithWhatWorks(spec, spec.forCPU(model), func(model *models.Model) error {
 		return e.loadOn(&share{lane: cpu.New(cpu.Options{Threads: spec.Threads}), send: claim}, spec, model)
 	})
 }
@@ -188,19 +179,6 @@ func (e *Engine) loadLane(spec Spec, model *models.Model, claim func(ledger.Clai
 // crowdedOut reports whether a load failed for want of memory that other workers hold.
 func (e *Engine) crowdedOut(err error) bool {
 	return errors.Is(err, lanes.ErrNoMemory) && !errors.Is(err, ledger.ErrTooLarge) && e.share != nil && e.share.last.Alone > e.share.last.Reach
-}
-
-// loadWithWhatWorks tries again without the predictor, which only saves time.
-func (e *Engine) loadWithWhatWorks(spec Spec, model *models.Model, load func(*models.Model) error) error {
-	first := load(model)
-	if first == nil || model.Predictor == nil || spec.RoomMayCome && e.crowdedOut(first) {
-		return first
-	}
-	err := load(withoutPredictor(model))
-	if err == nil {
-		e.Info.Unguessed = first.Error()
-	}
-	return err
 }
 
 func (e *Engine) loadOn(share *share, spec Spec, model *models.Model) (err error) {

@@ -6,37 +6,37 @@ import (
 	"twofold/cpu"
 	"twofold/daemon/ledger"
 	"twofold/lanes"
-	"twofold/lanes/gpu"
 	"twofold/models"
 )
 
 // Needs is all that an estimate takes from a model, and is small enough to keep.
 type Needs struct {
-	context int
-	forms   []form // in the order in which a load tries them
+	context      int
+	onGPU, onCPU []form // in the order in which a load tries them
 }
 
 // form is a model with or without its predictor.
 type form struct {
 	models.Footprint
-	gpuScratch int64
+	scratch int64
 }
 
 // NeedsOf reads no weights.
 func NeedsOf(spec Spec, model *models.Model) Needs {
 	spec, model = spec.appliedTo(model)
-	needs := Needs{context: spec.Settings.Context}
-	add := func(model *models.Model) {
-		f := form{Footprint: model.Footprint()}
-		if gpuLane != "" {
-			f.gpuScratch = gpu.ScratchBytes(model)
-		}
-		needs.forms = append(needs.forms, f)
-	}
-	if add(model); model.Predictor != nil {
-		add(withoutPredictor(model))
+	needs := Needs{context: spec.Settings.Context, onCPU: formsOn("cpu", spec.forCPU(model))}
+	if gpuLane != "" {
+		needs.onGPU = formsOn(gpuLane, model)
 	}
 	return needs
+}
+
+func formsOn(lane string, model *models.Model) []form {
+	forms := []form{{model.Footprint(), scratchOn(lane, model)}}
+	if model.Predictor != nil {
+		forms = append(forms, formsOn(lane, withoutPredictor(model))...)
+	}
+	return forms
 }
 
 // Estimate tells where Load would put a model with the memory that is free now,
@@ -44,7 +44,7 @@ func NeedsOf(spec Spec, model *models.Model) Needs {
 func Estimate(spec Spec, needs Needs, describeGPU func() (lanes.Device, error)) (device lanes.Device, context int, err error) {
 	if spec.Lane != "cpu" {
 		if device, err = describeGPU(); err == nil {
-			context = needs.contextOn(device, spec)
+			context = needs.contextOn(device, needs.onGPU, spec)
 		}
 		if context > 0 || !spec.anyLane() {
 			return device, context, err
@@ -52,21 +52,18 @@ func Estimate(spec Spec, needs Needs, describeGPU func() (lanes.Device, error)) 
 	}
 	lane := cpu.New(cpu.Options{Threads: 1})
 	device = lane.Device()
-	return device, needs.contextOn(device, spec), lane.Close()
+	return device, needs.contextOn(device, needs.onCPU, spec), lane.Close()
 }
 
 // contextOn takes a model that others crowd out to get their room.
-func (n Needs) contextOn(device lanes.Device, spec Spec) int {
+func (n Needs) contextOn(device lanes.Device, forms []form, spec Spec) int {
 	account := spec.openAccount(func(int64) {})
 	defer account.Close()
 	beside := account.Claim(ledger.Claim{Device: withHostInMind(device)})
 	spec.Settings.Context = n.context
 	within := func(room ledger.Answer) int {
-		for _, f := range n.forms {
-			s := share{weights: f.Weights, last: room}
-			if device.Lane != "cpu" {
-				s.weights += f.gpuScratch
-			}
+		for _, f := range forms {
+			s := share{weights: f.Weights + f.scratch, last: room}
 			if context := s.fit(spec, limitsOf(f.Footprint)).Context; context >= min(leastContext, n.context) {
 				return context
 			}

@@ -97,7 +97,7 @@ func TestTwoWorkersShareOneLimit(t *testing.T) {
 
 func TestAPrefixOutlivesItsWorker(t *testing.T) {
 	spec, request := smallSpec(), counting(1010, 0)
-	spec.Path = testmodel.Path("predictors/dense")
+	spec.Path, spec.MTP = testmodel.Path("predictors/dense"), lanes.Always
 	spec.CacheFolder, spec.CacheBytes = t.TempDir(), 1<<30
 	// Close waits only so long for the disk, and in this process the saving can be watched instead.
 	first, err := worker.Load(spec)
@@ -115,7 +115,7 @@ func TestAPrefixOutlivesItsWorker(t *testing.T) {
 	if got, summary := complete(t, startWith(t, spec), request); !reflect.DeepEqual(got, want) || summary.Cached != 1009 || !summary.FromDisk {
 		t.Errorf("got %v, want %v; %+v", got, want, summary)
 	}
-	spec.NoPredictor = true
+	spec.MTP = lanes.Never
 	if got, summary := complete(t, startWith(t, spec), request); !reflect.DeepEqual(got, want) || summary.Miss != lanes.MissNew {
 		t.Errorf("without its head: got %v, want %v; %+v", got, want, summary)
 	}
@@ -168,8 +168,8 @@ func TestASchemaBindsTheTrainedModel(t *testing.T) {
 	}
 }
 
-func TestTheHeadIsLeftOutOnRequestOrForRoom(t *testing.T) {
-	spec := worker.Spec{Shape: "tiny+mtp", Encoding: "q8_0", Lane: "cpu", Threads: 1, Settings: lanes.DefaultSettings(0)}
+func TestTheHeadIsLeftOutOnRequestForSpeedOrForRoom(t *testing.T) {
+	spec := worker.Spec{Shape: "tiny+mtp", Encoding: "q8_0", Lane: "cpu", Threads: 1, MTP: lanes.Always, Settings: lanes.DefaultSettings(0)}
 	load := func() worker.Info {
 		engine, err := worker.Load(spec)
 		if err != nil {
@@ -179,13 +179,17 @@ func TestTheHeadIsLeftOutOnRequestOrForRoom(t *testing.T) {
 		return engine.Info
 	}
 	with := load()
-	spec.NoPredictor = true
+	spec.MTP = lanes.Never
 	without := load()
 	if with.Limits.Guesses == 0 || without.Limits.Guesses != 0 || without.Limits.WeightBytes >= with.Limits.WeightBytes || with.Unguessed+without.Unguessed != "" {
 		t.Errorf("with it %+v\nwithout  %+v", with, without)
 	}
+	spec.MTP = lanes.Auto
+	if auto := load(); auto.Limits != without.Limits || !strings.Contains(auto.Unguessed, "engine.mtp = true") {
+		t.Errorf("a head that is large for its model: %+v", auto)
+	}
 	limits := without.Limits
-	spec.NoPredictor, spec.Ledger = false, ledger.New(ledger.Policy{Limit: limits.WeightBytes + limits.Bytes[lanes.Slots] + 4*limits.Bytes[lanes.Pages]})
+	spec.MTP, spec.Ledger = lanes.Always, ledger.New(ledger.Policy{Limit: limits.WeightBytes + limits.Bytes[lanes.Slots] + 4*limits.Bytes[lanes.Pages]})
 	if tight := load(); tight.Limits != limits || !strings.Contains(tight.Unguessed, "it needs") {
 		t.Errorf("in tight memory: %+v", tight)
 	}

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 }
 
 func start(t *testing.T) *worker.Process {
-	p, err := worker.Start(t.Context(), worker.Spec{Path: testmodel.Folder(), Settings: lanes.DefaultSettings(0)})
+	p, err := worker.Start(t.Context(), worker.Spec{Path: testmodel.Folder(), MTP: lanes.Always, Settings: lanes.DefaultSettings(0)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -61,7 +61,7 @@ func (s *share) claim(least, most int64, urgent bool) bool {
 // load refuses a model that cannot fit before it reads any weights.
 func (s *share) load(spec Spec, model *models.Model) (lanes.Limits, error) {
 	footprint := model.Footprint()
-	scratch := scratchOn(s.lane.Device(), model)
+	scratch := scratchOn(s.lane.Device().Lane, model)
 	s.weights = footprint.Weights + scratch
 	fits := s.claim(s.weights, s.weights, true)
 	// A worker that is itself reclaiming cannot be asked to.
@@ -88,8 +88,8 @@ func (s *share) load(spec Spec, model *models.Model) (lanes.Limits, error) {
 }
 
 // scratchOn is what a lane allocates for its rounds. The CPU lane's is small, and costs only as far as it is touched.
-func scratchOn(device lanes.Device, model *models.Model) int64 {
-	if device.Lane == "cpu" {
+func scratchOn(lane string, model *models.Model) int64 {
+	if lane == "cpu" {
 		return 0
 	}
 	return gpu.ScratchBytes(model)
