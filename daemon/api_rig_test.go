@@ -101,7 +101,7 @@ func (s *stage) Generate(ctx context.Context, r lanes.Request) iter.Seq2[lanes.E
 			generate(ctx, r, yield)
 			return
 		}
-		if r.Acknowledge && !yield(lanes.Event{Accepted: true}, nil) {
+		if r.Acknowledge && !yield(lanes.Event{Acknowledged: true}, nil) {
 			return
 		}
 		for i, id := range line {

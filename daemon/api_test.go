@@ -165,7 +165,7 @@ func TestAClosedConnectionCancelsTheWork(t *testing.T) {
 		ended := make(chan struct{})
 		s.change(func() {
 			s.generate = func(work context.Context, _ lanes.Request, yield func(lanes.Event, error) bool) {
-				if yield(lanes.Event{Accepted: true}, nil); !stream {
+				if yield(lanes.Event{Acknowledged: true}, nil); !stream {
 					hangUp()
 				}
 				<-work.Done() // a prefill: nothing is written
@@ -185,7 +185,7 @@ func TestFailuresOfTheModel(t *testing.T) {
 	fail := func(accepted bool, err error) {
 		s.change(func() {
 			s.generate = func(_ context.Context, _ lanes.Request, yield func(lanes.Event, error) bool) {
-				_ = accepted && !yield(lanes.Event{Accepted: true}, nil) || yield(lanes.Event{}, err)
+				_ = accepted && !yield(lanes.Event{Acknowledged: true}, nil) || yield(lanes.Event{}, err)
 			}
 		})
 	}

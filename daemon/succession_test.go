@@ -70,7 +70,7 @@ func TestAResumedReplyIsNotRefusedByAFullQueue(t *testing.T) {
 			others.Go(func() {
 				endless := lanes.Request{Prompt: []int32{1}, NoDrafts: true, Background: true, Acknowledge: true}
 				for event := range p.Generate(t.Context(), endless) {
-					if event.Accepted {
+					if event.Acknowledged {
 						close(accepted)
 					}
 				}

@@ -126,7 +126,7 @@ func TestAFullQueueRefusesAtOnceUntilSomeoneLeaves(t *testing.T) {
 		queued.cancel()
 		synctest.Wait()
 		for event, err := range w.Generate(w.t.Context(), request) {
-			if err != nil || !event.Accepted || time.Since(began) != 0 {
+			if err != nil || !event.Acknowledged || time.Since(began) != 0 {
 				w.t.Errorf("after %v: %+v, %v", time.Since(began), event, err)
 			}
 			break

@@ -26,7 +26,7 @@ func (m *Mailbox) Post(e Event, err error) {
 		return
 	}
 	p := &m.pending
-	p.Accepted, p.Summary = p.Accepted || e.Accepted, cmp.Or(p.Summary, e.Summary)
+	p.Acknowledged, p.Summary = p.Acknowledged || e.Acknowledged, cmp.Or(p.Summary, e.Summary)
 	p.Prompt, p.Tokens = append(p.Prompt, e.Prompt...), append(p.Tokens, e.Tokens...)
 	if len(e.Tokens) > 0 {
 		p.SoFar = e.SoFar
@@ -52,10 +52,10 @@ func (m *Mailbox) Read(ctx context.Context, yield func(Event, error) bool) {
 		e, err := m.pending, m.err
 		m.pending = Event{}
 		m.mu.Unlock()
-		if e.Accepted && !yield(Event{Accepted: true}, nil) {
+		if e.Acknowledged && !yield(Event{Acknowledged: true}, nil) {
 			return
 		}
-		e.Accepted = false
+		e.Acknowledged = false
 		if (len(e.Tokens) > 0 || e.Summary != nil) && (!yield(e, nil) || e.Summary != nil) {
 			return
 		}

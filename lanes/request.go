@@ -42,7 +42,7 @@ type Request struct {
 	NoCache    bool  // neither use nor keep a prefix
 	Boundaries []int // the positions in Prompt where messages start, ascending
 	Background bool  // yield to other requests
-	// Acknowledge asks for a first event with only Accepted set, as soon as the
+	// Acknowledge asks for a first event with only Acknowledged set, as soon as the
 	// request has a place in the queue. Every refusal comes in its stead.
 	Acknowledge bool
 	// Resumed says that another scheduler gave the request a place, so that a full queue does not refuse it.
@@ -68,11 +68,11 @@ type Thinking struct {
 
 // Event carries the tokens that a stream gained since its last event.
 type Event struct {
-	Accepted bool    // see Request.Acknowledge
-	Prompt   []Token // for Echo, with the reply's first token: all of the prompt but its first
-	Tokens   []Token
-	SoFar    Summary  // for a reader that may leave early
-	Summary  *Summary // set on the last event
+	Acknowledged bool    // see Request.Acknowledge
+	Prompt       []Token // for Echo, with the reply's first token: all of the prompt but its first
+	Tokens       []Token
+	SoFar        Summary  // for a reader that may leave early
+	Summary      *Summary // set on the last event
 }
 
 // Token is one token of a reply, with log-probabilities if they were asked for.

@@ -107,7 +107,7 @@ func (s *Scheduler) Generate(ctx context.Context, r Request) iter.Seq2[Event, er
 			yield(Event{}, err)
 			return
 		}
-		if r.Acknowledge && !yield(Event{Accepted: true}, nil) {
+		if r.Acknowledge && !yield(Event{Acknowledged: true}, nil) {
 			return
 		}
 		select {

@@ -59,7 +59,7 @@ func (r *reader) read(ctx context.Context) {
 // take reports whether the reply is over. It goes token by token, so that where it ends does not depend on drafts.
 func (r *reader) take(event lanes.Event) bool {
 	r.result.Summary = *cmp.Or(event.Summary, &event.SoFar)
-	if event.Accepted {
+	if event.Acknowledged {
 		r.send(Event{Kind: Started})
 	}
 	if event.Prompt != nil {
