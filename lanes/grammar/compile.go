@@ -36,9 +36,7 @@ var keywords = map[string]kind{
 
 const kindSchema = kindObject | kindBoolean
 
-// Compile reads a JSON Schema. Its error, meant for the schema's author, names
-// the keyword that cannot be enforced or the limit that was passed.
-func Compile(schema []byte) (*Grammar, error) {
+func compile(schema []byte) (*Grammar, error) {
 	if len(schema) > maxSchemaBytes {
 		return nil, fmt.Errorf("the schema has %d bytes; the limit is %d", len(schema), maxSchemaBytes)
 	}

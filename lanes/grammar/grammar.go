@@ -14,6 +14,7 @@ package grammar
 import (
 	"errors"
 	"slices"
+	"sync/atomic"
 )
 
 // AnyObject is the schema of every JSON object.
@@ -24,6 +25,20 @@ type Grammar struct {
 	source string
 	root   *document
 	bytes  int // roughly what it holds
+}
+
+// latest is the last schema compiled, which each of a request's replies brings again.
+var latest atomic.Pointer[Grammar]
+
+// Compile reads a JSON Schema. Its error, meant for the schema's author, names
+// the keyword that cannot be enforced or the limit that was passed.
+func Compile(schema []byte) (*Grammar, error) {
+	if g := latest.Load(); g != nil && g.source == string(schema) {
+		return g, nil
+	}
+	g, err := compile(schema)
+	latest.Store(g)
+	return g, err
 }
 
 // State is a place in a reply. It is a value that never changes: keep the old

@@ -109,6 +109,15 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	}
 }
 
+func TestARepeatedSchemaIsCompiledOnce(t *testing.T) {
+	first, _ := Compile([]byte(AnyObject))
+	again, _ := Compile([]byte(AnyObject))
+	other, _ := Compile([]byte("true"))
+	if first == nil || again != first || other == nil || other == first {
+		t.Errorf("got %p, %p and %p", first, again, other)
+	}
+}
+
 func TestLargeSchemasCompile(t *testing.T) {
 	var properties, constants []string
 	for i := range 5000 {

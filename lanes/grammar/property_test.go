@@ -38,7 +38,7 @@ func awkwardTokens() [][]byte {
 
 func mustCompile(t testing.TB, schema string) *Grammar {
 	t.Helper()
-	g, err := Compile([]byte(schema))
+	g, err := compile([]byte(schema))
 	if err != nil {
 		t.Fatalf("%s: %v", schema, err)
 	}
