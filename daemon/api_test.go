@@ -51,7 +51,8 @@ func TestOverflowIsRefusedWhole(t *testing.T) {
 			h.is(status, `"prompt is too long: `+count+` tokens > 8192 maximum. This model's maximum context length is 8192 tokens."`, "context_length_exceeded")
 		}
 	}
-	s.send("POST", chatPath, dialects[0].body(strings.Repeat("1", 5<<20), false)).is(400, "prompt is too long: 524")
+	// The count has none of the template's tokens, since the text is refused unrendered.
+	s.send("POST", chatPath, dialects[0].body(strings.Repeat("1", 5<<20), false)).is(400, "prompt is too long: 5242880 tokens")
 	s.send("POST", "/v1/embeddings", `{"input":["a","`+strings.Repeat("1", 9000)+`"]}`).is(400, "9000 tokens > 8192")
 	if len(s.requests) > 0 {
 		t.Error("a prompt reached the model")

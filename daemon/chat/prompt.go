@@ -42,11 +42,26 @@ func (m *Model) Encode(text string) ([]int32, error) {
 }
 
 func (m *Model) encodedPrompt(r *Request) (prompt, error) {
+	// Rendering a huge conversation takes seconds.
+	if err := m.refuseHuge(givenText(r.Messages), m.Text.Encode); err != nil {
+		return prompt{}, err
+	}
 	p, err := m.prompt(r)
 	if err == nil && r.Raw == nil {
 		p.tokens, err = m.encodeWithin(p.text, m.Text.Encode)
 	}
 	return p, err
+}
+
+// givenText leaves out the model's own messages, whose thoughts a template may drop.
+func givenText(messages []Message) string {
+	var texts []string
+	for _, message := range messages {
+		if message.Role != Assistant {
+			texts = append(texts, message.Content)
+		}
+	}
+	return strings.Join(texts, "")
 }
 
 func (m *Model) prompt(r *Request) (prompt, error) {
@@ -232,12 +247,19 @@ func (m *Model) rawTokens(raw *Raw) ([]int32, error) {
 // sampleBytes of a huge text are enough to tell that it cannot fit.
 const sampleBytes = 2 << 20
 
-// encodeWithin spends little on a text that is many times too long: its count is then an estimate.
 func (m *Model) encodeWithin(text string, encode func(string) []int32) ([]int32, error) {
-	if sample := max(sampleBytes, 8*m.Context); len(text) > 2*sample {
-		if n := len(encode(text[:sample])); n > m.Context {
-			return nil, &lanes.OverflowError{Tokens: n * len(text) / sample, Context: m.Context}
-		}
+	if err := m.refuseHuge(text, encode); err != nil {
+		return nil, err
 	}
 	return encode(text), nil
+}
+
+// refuseHuge spends little on a text that is many times too long. Its count is an estimate.
+func (m *Model) refuseHuge(text string, encode func(string) []int32) error {
+	if sample := max(sampleBytes, 8*m.Context); len(text) > 2*sample {
+		if n := len(encode(text[:sample])); n > m.Context {
+			return &lanes.OverflowError{Tokens: n * len(text) / sample, Context: m.Context}
+		}
+	}
+	return nil
 }
