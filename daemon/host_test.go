@@ -264,7 +264,7 @@ func TestTheContextThatFitsIsListedBeforeTheFirstLoad(t *testing.T) {
 		listed := must(strconv.Atoi(r.stage().send("GET", "/v1/models/"+name, "").text("context_length")))
 		wantEqual(t, "loads by the listing", r.model(name).Loads, 0)
 		// The estimate goes by the file's bytes, and packed weights take a little more.
-		if served := must(r.Load(t.Context(), client.Order{Model: name})).Context; served == engine.Info.Context || listed < served || listed > served*11/10 {
+		if served := must(r.Load(t.Context(), client.Order{Model: name, Pin: true})).Context; served == engine.Info.Context || listed < served || listed > served*11/10 {
 			t.Errorf("%s was listed with a context of %d, and got %d of its %d", name, listed, served, engine.Info.Context)
 		}
 	}

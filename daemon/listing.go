@@ -56,7 +56,7 @@ type knownNeeds struct {
 // estimateContext is what a load would give a model now, or 0 if that would fail.
 func (h *host) estimateContext(listing chat.Listing) int {
 	id := h.identityAt(listing.Name, listing.Path)
-	spec := h.spec(id)
+	spec := h.spec(listing.Name, id)
 	h.mu.Lock()
 	known := h.needs[listing.Name]
 	h.mu.Unlock()
@@ -71,8 +71,8 @@ func (h *host) estimateContext(listing chat.Listing) int {
 		h.needs[listing.Name] = known
 		h.mu.Unlock()
 	}
-	_, context, _ := worker.Estimate(spec, known.needs, h.describeGPU)
-	return context
+	forecast, _ := worker.Estimate(spec, known.needs, h.describeGPU)
+	return forecast.Context
 }
 
 // describeGPU probes at most once, since apps poll the list and to open a GPU takes time and memory.

@@ -9,6 +9,7 @@ import (
 
 	"twofold/daemon/chat"
 	"twofold/daemon/config"
+	"twofold/daemon/ledger"
 	"twofold/daemon/worker"
 	"twofold/lanes"
 	"twofold/models"
@@ -38,9 +39,9 @@ func (h *host) identityAt(name, path string) identity {
 // outdated reports whether the files have changed since they were identified.
 func (id identity) outdated() bool { return stampOf(checkpointFiles(id.path)...) != id.files }
 
-func (h *host) spec(id identity) worker.Spec {
-	e := id.engine
-	spec := worker.Spec{Path: id.path, Lane: e.Lane, Threads: e.Threads, PortableKernels: e.PortableKernels, MTP: e.MTP, Settings: e.Settings(), Ledger: h.ledger}
+func (h *host) spec(name string, id identity) worker.Spec {
+	e, tenant := id.engine, ledger.Tenant{Ledger: h.ledger, Movable: func() bool { return !h.settings.get().Models[name].Pinned }}
+	spec := worker.Spec{Path: id.path, Lane: e.Lane, Threads: e.Threads, PortableKernels: e.PortableKernels, MTP: e.MTP, Settings: e.Settings(), Ledger: tenant}
 	if id.cache.Disk {
 		spec.CacheFolder, spec.CacheBytes = config.PrefixCacheDir(), int64(id.cache.DiskLimit)
 	}
@@ -121,7 +122,7 @@ func (h *host) loadWhenStill(ctx context.Context, s *slot, purpose purpose) (ide
 
 // load starts a worker beside the slot's version, if any, and switches to it.
 func (h *host) load(ctx context.Context, s *slot, id identity, purpose purpose) error {
-	spec := h.spec(id)
+	spec := h.spec(s.name, id)
 	spec.Foresee = func(context int) { h.update(func() { s.load.sureContext = context }) }
 	if purpose == gpuProbe {
 		spec.Lane = worker.GPULane

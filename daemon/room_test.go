@@ -37,6 +37,25 @@ func TestAReplyUnloadsAnIdleModelThatTookItsRoom(t *testing.T) {
 	wantEqual(t, "the model that made room", r.model("b").State, client.Unloaded)
 }
 
+func TestOnlyAPinnedModelLowersAnothersContext(t *testing.T) {
+	limits := limitsOf(worker.Spec{MTP: lanes.Always})
+	limit := 2*limits.WeightBytes + limits.Bytes[lanes.Slots] + 5*limits.Bytes[lanes.Pages]
+	r := newRig(t).serve(fmt.Sprintf("memory.limit = '%d B'\n%s%s", limit, tiny("a"), tiny("b")), startProcess)
+	alone := must(r.Load(t.Context(), client.Order{Model: "a"})).Context
+	wantEqual(t, "the context beside an idle model", must(r.Load(t.Context(), client.Order{Model: "b"})).Context, alone)
+	wantEqual(t, "the idle model", r.model("a").State, client.Loaded)
+	long := client.Chat{Model: "b", Messages: []client.Message{{Role: "user", Content: strings.Repeat("1", 700)}}, MaxTokens: 1}
+	for _, err := range r.Chat(t.Context(), long) {
+		check(err)
+	}
+	wantEqual(t, "the idle model after a long prompt", r.model("a").State, client.Unloaded)
+
+	must(r.Load(t.Context(), client.Order{Model: "b", Pin: true}))
+	if beside := must(r.Load(t.Context(), client.Order{Model: "a"})).Context; beside > 5*lanes.PageRows {
+		t.Errorf("the context beside a pinned model is %d", beside)
+	}
+}
+
 // starved is a real worker whose streams find no memory after their first event with tokens, while that is scarce.
 type starved struct {
 	process

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -28,14 +29,18 @@ func limited(limit int64, copyRows int) string {
 func TestANewWorkerKeepsTheContextOfTheOld(t *testing.T) {
 	limits := limitsOf(worker.Spec{MTP: lanes.Always})
 	limit := 2*limits.WeightBytes + limits.Bytes[lanes.Slots] + 5*limits.Bytes[lanes.Pages]
-	r := newRig(t).serve(limited(limit, 16), startProcess)
+	// Only a pinned model's weights could lower a context.
+	pinned := func(copyRows int) string {
+		return strings.Replace(limited(limit, copyRows), tiny("a"), tiny("a")+"pinned = true\n", 1)
+	}
+	r := newRig(t).serve(pinned(16), startProcess)
 	want := must(r.Load(t.Context(), client.Order{Model: "a"})).Context
 
-	r.replace("config.toml", []byte(limited(limit, 32)))
+	r.replace("config.toml", []byte(pinned(32)))
 	reloaded := r.untilModel("a", func(m client.Model) bool { return m.Loads == 2 })
 	wantEqual(t, "the context after a reload", reloaded.Context, want)
 
-	must(r.Load(t.Context(), client.Order{Model: "b"}))
+	must(r.Load(t.Context(), client.Order{Model: "b", Pin: true}))
 	check(syscall.Kill(reloaded.Pid, syscall.SIGKILL))
 	r.untilModel("a", func(m client.Model) bool { return m.Restarts == 1 && m.State == client.Loaded })
 	wantEqual(t, "the context after a death", r.model("a").Context, want)

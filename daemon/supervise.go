@@ -118,7 +118,7 @@ func (h *host) replace(v *version, death error) (*runner, error) {
 	}
 	log.Printf("replacing the worker of %q: %v", v.slot.name, death)
 	h.update(func() { v.slot.restarts++ })
-	spec := h.spec(v.identity)
+	spec := h.spec(v.slot.name, v.identity)
 	spec.FormerContext = v.worker.info.Context
 	for try := 1; ; try++ {
 		var pause time.Duration

@@ -13,6 +13,7 @@ import (
 	"twofold/daemon/config"
 	"twofold/daemon/ledger"
 	"twofold/daemon/worker"
+	"twofold/lanes"
 	"twofold/models"
 	"twofold/models/store"
 )
@@ -27,6 +28,7 @@ type modelReport struct {
 	Lane        string        `json:"lane"`
 	Device      string        `json:"device"`
 	FreeBytes   int64         `json:"free_bytes"`
+	LimitBytes  int64         `json:"limit_bytes,omitempty"`
 	Fits        bool          `json:"fits"`
 	ContextHere int           `json:"context_here"`
 }
@@ -58,17 +60,18 @@ func describeModel(name string) (r modelReport, err error) {
 		return r, err
 	}
 	defer checkpoint.Close()
-	r.Footprint, r.Encodings = checkpoint.Model.Footprint(), encodingsOf(checkpoint.Model)
+	r.MTP, r.Encodings = checkpoint.Model.Predictor != nil, encodingsOf(checkpoint.Model)
 	for _, use := range r.Encodings {
 		r.Parameters += use.Parameters
 	}
-	if r.MTP = checkpoint.Model.Predictor != nil; checkpoint.Model.PredictorFault != nil {
-		r.MTPProblem = checkpoint.Model.PredictorFault.Error()
-	}
 	engine, policy := settings.EngineFor(r.Name), ledger.Policy{Reserve: int64(settings.Memory.Reserve), Limit: int64(settings.Memory.Limit)}
 	spec := worker.Spec{Lane: engine.Lane, MTP: engine.MTP, Settings: engine.Settings(), Ledger: ledger.New(policy)}
-	device, context, err := worker.Estimate(spec, worker.NeedsOf(spec, checkpoint.Model), worker.ProbeGPU)
-	r.Lane, r.Device, r.FreeBytes, r.Fits, r.ContextHere = device.Lane, device.Name, device.FreeBytes, context > 0, context
+	f, err := worker.Estimate(spec, worker.NeedsOf(spec, checkpoint.Model), worker.ProbeGPU)
+	r.Lane, r.Device, r.FreeBytes, r.LimitBytes = f.Device.Lane, f.Device.Name, f.Device.FreeBytes, policy.Limit
+	r.Footprint, r.MTPProblem, r.Fits, r.ContextHere = f.Footprint, f.Unguessed, f.Context > 0, f.Context
+	if r.MTP && engine.MTP == lanes.Never {
+		r.MTPProblem = "engine.mtp is false"
+	}
 	return r, err
 }
 
@@ -102,10 +105,10 @@ func printModel(command *cobra.Command, r modelReport) {
 		label = ""
 	}
 	switch {
-	case r.MTP:
-		line("MTP head", "present, and counted in these figures")
 	case r.MTPProblem != "":
 		line("MTP head", "left out: %s", r.MTPProblem)
+	case r.MTP:
+		line("MTP head", "present, and counted in these figures")
 	default:
 		line("MTP head", "none")
 	}
@@ -118,4 +121,7 @@ func printModel(command *cobra.Command, r modelReport) {
 		verdict = "fits with a context of " + humanize.Comma(int64(r.ContextHere))
 	}
 	line("Here", "%s on %s (%s), which has %v free now", verdict, r.Device, r.Lane, config.Bytes(r.FreeBytes))
+	if r.LimitBytes > 0 {
+		line("", "memory.limit is %v", config.Bytes(r.LimitBytes))
+	}
 }

@@ -36,6 +36,28 @@ func TestAModelIsPulledNamedShownAndRemoved(t *testing.T) {
 	}
 }
 
+func TestShowCountsTheHeadOnlyIfItWouldBeLoaded(t *testing.T) {
+	const whole, head = 2 * 6297600, 2 * 256 * (512 + 2048 + 1024 + 1024 + 3*512) // join, queries, keys and values, output, network
+	const headless = whole - head
+	for settings, want := range map[string]struct {
+		weights int64
+		problem string
+	}{
+		"engine.mtp = true":                        {whole, ""},
+		"engine.mtp = false":                       {headless, "engine.mtp is false"},
+		"engine.mtp = 'auto'":                      {headless, "on the CPU it would add 8.8%"},
+		"engine.mtp = true\nmemory.limit = '12MB'": {headless, "no room"},
+	} {
+		emptyHome(t, settings+"\n")
+		var report modelReport
+		out, aside, _ := tfctl(t, "", "models", "show", testmodel.Folder(), "--json")
+		if err := json.Unmarshal([]byte(out), &report); err != nil || !report.Fits || report.Weights != want.weights ||
+			!strings.Contains(report.MTPProblem, want.problem) || want.problem == "" && report.MTPProblem != "" {
+			t.Errorf("%s: %s%s", settings, out, aside)
+		}
+	}
+}
+
 func TestAQuantizedModelAnswersAndFitsWhereItsSourceDoesNot(t *testing.T) {
 	folder := filepath.Join(emptyHome(t, "memory.limit = '8MB'\n"), "small")
 	if _, aside, err := tfctl(t, "", "models", "quantize", testmodel.Folder(), folder, "--format", "mlx4"); err != nil {

@@ -71,6 +71,7 @@ func (l *Ledger) Device(lane string) (device lanes.Device, seen bool) {
 type Account struct {
 	ledger  *Ledger
 	reclaim Reclaim
+	movable func() bool // nil if its worker cannot be unloaded
 
 	lane                   string
 	weights, used, granted int64
@@ -81,11 +82,21 @@ type Account struct {
 // most so many bytes. It returns when the worker has claimed less.
 type Reclaim func(streamBytes int64)
 
+// Open starts an empty account, whose worker stays whatever others need.
+func (l *Ledger) Open(reclaim Reclaim) *Account { return Tenant{Ledger: l}.Open(reclaim) }
+
+// Tenant opens accounts for a model that is unloaded when another needs its room, while Movable says so.
+type Tenant struct {
+	Ledger  *Ledger
+	Movable func() bool
+}
+
 // Open starts an empty account.
-func (l *Ledger) Open(reclaim Reclaim) *Account {
+func (t Tenant) Open(reclaim Reclaim) *Account {
+	l := t.Ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	a := &Account{ledger: l, reclaim: reclaim}
+	a := &Account{ledger: l, reclaim: reclaim, movable: t.Movable}
 	l.accounts = append(l.accounts, a)
 	return a
 }
@@ -110,7 +121,8 @@ type Claim struct {
 type Answer struct {
 	Granted   int64
 	Reach     int64 // the most that could be granted if the others dropped their caches
-	Alone     int64 // and if they were unloaded
+	Sure      int64 // and if those that may be were unloaded
+	Alone     int64 // and if all were
 	Reclaimed bool  // others have just made room, which is held until the new claim that must follow
 }
 
@@ -136,12 +148,15 @@ func (a *Account) weigh(c Claim) (answer Answer, holders []*Account) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a.lane = c.Device.Lane
-	var used, granted, weights int64 // by the others
+	var used, granted, weights, staying int64 // by the others
 	for _, other := range l.accounts {
 		if other == a || !SameMemory(other.lane, a.lane) {
 			continue
 		}
 		used, granted, weights = used+other.used, granted+other.granted, weights+other.weights
+		if other.movable == nil || !other.movable() {
+			staying += other.weights
+		}
 		// One that is reclaiming has dropped its own caches, and could not answer.
 		if other.granted > other.weights && !other.reclaiming {
 			holders = append(holders, other)
@@ -155,7 +170,7 @@ func (a *Account) weigh(c Claim) (answer Answer, holders []*Account) {
 	if l.policy.Limit > 0 {
 		answer.Alone = min(answer.Alone, l.policy.Limit)
 	}
-	answer.Reach = answer.Alone - weights
+	answer.Reach, answer.Sure = answer.Alone-weights, answer.Alone-staying
 	a.used, a.granted = c.Used, c.Used
 	if room := answer.Alone - granted; room >= c.Least {
 		a.granted = max(c.Used, min(c.Most, room))

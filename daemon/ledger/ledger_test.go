@@ -23,7 +23,7 @@ func TestTwoLoadsNeverCountOnTheSameBytes(t *testing.T) {
 	if got := first.Claim(weights(gpu, 10*gib)); got.Granted != 10*gib {
 		t.Errorf("the first got %+v", got)
 	}
-	if got := second.Claim(weights(gpu, 10*gib)); got != (ledger.Answer{Reach: 8 * gib, Alone: 18 * gib}) {
+	if got := second.Claim(weights(gpu, 10*gib)); got != (ledger.Answer{Reach: 8 * gib, Sure: 8 * gib, Alone: 18 * gib}) {
 		t.Errorf("the second got %+v", got)
 	}
 	if got := l.Open(nil).Claim(weights(device("cpu", 20*gib), 10*gib)); got.Granted != 10*gib {
@@ -39,7 +39,7 @@ func TestADeviceThatSeesOnlyItsOwnProcessIsStillShared(t *testing.T) {
 	l, first := ledger.New(ledger.Policy{Reserve: 2 * gib}), weights(device("metal", 12*gib), 20*gib)
 	first.Used = 20 * gib
 	l.Open(nil).Claim(first)
-	if got := l.Open(nil).Claim(weights(device("metal", 32*gib), 20*gib)); got != (ledger.Answer{Reach: 10 * gib, Alone: 30 * gib}) {
+	if got := l.Open(nil).Claim(weights(device("metal", 32*gib), 20*gib)); got != (ledger.Answer{Reach: 10 * gib, Sure: 10 * gib, Alone: 30 * gib}) {
 		t.Errorf("the second got %+v", got)
 	}
 }
@@ -47,7 +47,7 @@ func TestADeviceThatSeesOnlyItsOwnProcessIsStillShared(t *testing.T) {
 func TestTheCPUAndMetalShareAMacsMemory(t *testing.T) {
 	l := ledger.New(ledger.Policy{Reserve: 2 * gib})
 	l.Open(nil).Claim(weights(device("cpu", 20*gib), 10*gib))
-	if got := l.Open(nil).Claim(weights(device("metal", 20*gib), 10*gib)); got != (ledger.Answer{Reach: 8 * gib, Alone: 18 * gib}) {
+	if got := l.Open(nil).Claim(weights(device("metal", 20*gib), 10*gib)); got != (ledger.Answer{Reach: 8 * gib, Sure: 8 * gib, Alone: 18 * gib}) {
 		t.Errorf("the second got %+v", got)
 	}
 }

@@ -121,7 +121,7 @@ func load(spec Spec, claim func(ledger.Claim) ledger.Answer) (*Engine, error) {
 // appliedTo settles what the spec and the model ask of each other.
 func (s Spec) appliedTo(model *models.Model) (Spec, *models.Model) {
 	if s.Settings.Context = min(cmp.Or(s.Settings.Context, model.Context), model.Context); s.MTP == lanes.Never {
-		model = withoutPredictor(model)
+		model = withoutPredictor(model, nil)
 	}
 	return s, model
 }

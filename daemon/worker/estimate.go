@@ -1,7 +1,7 @@
 package worker
 
 import (
-	"cmp"
+	"errors"
 
 	"twofold/cpu"
 	"twofold/daemon/ledger"
@@ -12,13 +12,14 @@ import (
 // Needs is all that an estimate takes from a model, and is small enough to keep.
 type Needs struct {
 	context      int
-	onGPU, onCPU []form // in the order in which a load tries them
+	onGPU, onCPU []Form // in the order in which a load tries them
 }
 
-// form is a model with or without its predictor.
-type form struct {
+// Form is a model with or without its predictor.
+type Form struct {
 	models.Footprint
-	scratch int64
+	Unguessed string // why the checkpoint's MTP head is left out, unless the spec says so
+	scratch   int64
 }
 
 // NeedsOf reads no weights.
@@ -31,44 +32,51 @@ func NeedsOf(spec Spec, model *models.Model) Needs {
 	return needs
 }
 
-func formsOn(lane string, model *models.Model) []form {
-	forms := []form{{model.Footprint(), scratchOn(lane, model)}}
-	if model.Predictor != nil {
-		forms = append(forms, formsOn(lane, withoutPredictor(model))...)
+func formsOn(lane string, model *models.Model) []Form {
+	form := Form{Footprint: model.Footprint(), scratch: scratchOn(lane, model)}
+	if model.PredictorFault != nil {
+		form.Unguessed = model.PredictorFault.Error()
 	}
-	return forms
+	if model.Predictor == nil {
+		return []Form{form}
+	}
+	return append([]Form{form}, formsOn(lane, withoutPredictor(model, errors.New("there is no room for it")))...)
 }
 
-// Estimate tells where Load would put a model with the memory that is free now,
-// and the context that it would get. That is 0 if the model does not fit.
-func Estimate(spec Spec, needs Needs, describeGPU func() (lanes.Device, error)) (device lanes.Device, context int, err error) {
+// Forecast is what a load would give.
+type Forecast struct {
+	Form
+	Device  lanes.Device
+	Context int // 0 if the model does not fit
+}
+
+// Estimate tells where Load would put a model, with the memory that is free now or can be freed.
+func Estimate(spec Spec, needs Needs, describeGPU func() (lanes.Device, error)) (f Forecast, err error) {
+	spec.Settings.Context = needs.context
 	if spec.Lane != "cpu" {
-		if device, err = describeGPU(); err == nil {
-			context = needs.contextOn(device, needs.onGPU, spec)
+		if f.Device, err = describeGPU(); err == nil {
+			f = forecast(spec, f.Device, needs.onGPU)
 		}
-		if context > 0 || !spec.anyLane() {
-			return device, context, err
+		if f.Context > 0 || !spec.anyLane() {
+			return f, err
 		}
 	}
 	lane := cpu.New(cpu.Options{Threads: 1})
-	device = lane.Device()
-	return device, needs.contextOn(device, needs.onCPU, spec), lane.Close()
+	return forecast(spec, lane.Device(), needs.onCPU), lane.Close()
 }
 
-// contextOn takes a model that others crowd out to get their room.
-func (n Needs) contextOn(device lanes.Device, forms []form, spec Spec) int {
+// forecast takes the first form that fits, or else the last.
+func forecast(spec Spec, device lanes.Device, forms []Form) (f Forecast) {
 	account := spec.openAccount(func(int64) {})
 	defer account.Close()
-	beside := account.Claim(ledger.Claim{Device: withHostInMind(device)})
-	spec.Settings.Context = n.context
-	within := func(room ledger.Answer) int {
-		for _, f := range forms {
-			s := share{weights: f.Weights + f.scratch, last: room}
-			if context := s.fit(spec, limitsOf(f.Footprint)).Context; context >= min(leastContext, n.context) {
-				return context
-			}
+	room := account.Claim(ledger.Claim{Device: withHostInMind(device)})
+	for _, form := range forms {
+		f = Forecast{Form: form, Device: device}
+		s := share{weights: form.Weights + form.scratch, last: room}
+		if context := s.fit(spec, limitsOf(form.Footprint)).Context; context >= min(leastContext, spec.Settings.Context) {
+			f.Context = context
+			break
 		}
-		return 0
 	}
-	return cmp.Or(within(beside), within(ledger.Answer{Reach: beside.Alone, Alone: beside.Alone}))
+	return f
 }

@@ -8,12 +8,12 @@ import (
 )
 
 // mostUpkeep bounds what a predictor may add to every round on a CPU, where time follows the
-// bytes read. With the probes, drafting then costs under 3% even if no guess is ever right.
+// bytes read. It leaves room for the probes within the 3% that drafting may cost.
 const mostUpkeep = 0.025
 
-func withoutPredictor(model *models.Model) *models.Model {
+func withoutPredictor(model *models.Model, why error) *models.Model {
 	plain := *model
-	plain.Predictor, plain.PredictorFault = nil, nil
+	plain.Predictor, plain.PredictorFault = nil, why
 	return &plain
 }
 
@@ -23,16 +23,15 @@ func (s Spec) forCPU(model *models.Model) *models.Model {
 	if upkeep <= mostUpkeep || s.MTP == lanes.Always {
 		return model
 	}
-	plain := withoutPredictor(model)
-	plain.PredictorFault = fmt.Errorf("on the CPU it would add %.1f%% to what every token reads; engine.mtp = true loads it anyway", 100*upkeep)
-	return plain
+	const insist = "engine.mtp = true, or a benchmark's --mtp true, loads it anyway"
+	return withoutPredictor(model, fmt.Errorf("on the CPU it would add %.1f%% to what every token reads; %s", 100*upkeep, insist))
 }
 
 // loadWithWhatWorks tries again without the predictor, which only saves time.
 func (e *Engine) loadWithWhatWorks(spec Spec, model *models.Model, load func(*models.Model) error) error {
 	fault, err := model.PredictorFault, load(model)
 	if err != nil && model.Predictor != nil && !(spec.RoomMayCome && e.crowdedOut(err)) {
-		fault, err = err, load(withoutPredictor(model))
+		fault, err = err, load(withoutPredictor(model, err))
 	}
 	if err == nil && fault != nil {
 		e.Info.Unguessed = fault.Error()

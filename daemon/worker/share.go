@@ -27,7 +27,7 @@ const (
 	leastContext = 256
 )
 
-// Ledger is a *ledger.Ledger. It is an interface so that a Spec without one can cross the pipe.
+// Ledger is a *ledger.Ledger or a ledger.Tenant. It is an interface so that a Spec without one can cross the pipe.
 type Ledger interface {
 	Open(ledger.Reclaim) *ledger.Account
 }
@@ -95,12 +95,9 @@ func scratchOn(lane string, model *models.Model) int64 {
 	return gpu.ScratchBytes(model)
 }
 
-// sureContext allows for packed weights being larger than their file. A model that others crowd out is taken to get their room.
+// sureContext allows for packed weights being larger than their file.
 func (s *share) sureContext(spec Spec, footprint models.Footprint) int {
 	guess := share{weights: s.weights + footprint.Weights/10 + unforeseen, last: s.last}
-	if s.last.Reach < s.weights {
-		guess.last.Reach = s.last.Alone
-	}
 	return max(leastContext, guess.fit(spec, limitsOf(footprint)).Context)
 }
 
@@ -128,7 +125,7 @@ func (s *share) fit(spec Spec, limits lanes.Limits) lanes.Settings {
 	within := func(bytes int64) int {
 		return int((bytes-limits.Bytes[lanes.Slots])/max(limits.Bytes[lanes.Pages], 1)) * lanes.PageRows
 	}
-	settings.Context = min(settings.Context, within(settings.PoolBytes), max(within(s.last.Reach-s.weights), spec.FormerContext))
+	settings.Context = min(settings.Context, within(settings.PoolBytes), max(within(s.last.Sure-s.weights), spec.FormerContext))
 	return settings
 }
 
