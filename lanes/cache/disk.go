@@ -124,14 +124,14 @@ func (d *Disk) removeDamaged(s *Sequence, page []byte) {
 
 // Save writes what is missing of the snapshot after all of s, which was last used
 // at the given time. It calls export to fill each part. A snapshot is left out
-// if the limit has room for it only at the cost of those used since.
+// if the limit has room for it only at the cost of those used since, or if Clear came since.
 func (d *Disk) Save(s *Sequence, used time.Time, export func(Part) error) error {
 	return durable.Explain(d.save(s, used, export), "set cache.disk = false")
 }
 
 func (d *Disk) save(s *Sequence, used time.Time, export func(Part) error) error {
 	missing := d.touch(s, used)
-	if len(missing) == 0 {
+	if len(missing) == 0 || clearedSince(d.Folder, used) {
 		return nil
 	}
 	var needed int64
@@ -145,7 +145,7 @@ func (d *Disk) save(s *Sequence, used time.Time, export func(Part) error) error 
 	for _, part := range missing {
 		f := d.file(s, part)
 		bytes = slices.Grow(bytes[:0], int(f.size))[:f.size]
-		if err := export(Part{part, bytes}); err != nil {
+		if err := export(Part{part, bytes}); err != nil || clearedSince(d.Folder, used) {
 			return err
 		}
 		if err := f.write(bytes, stamp(s, part, used)); err != nil {

@@ -205,3 +205,22 @@ func TestOneMissMendsEveryPageThatAPowerCutTore(t *testing.T) {
 		t.Errorf("after %v, %v were written, and then: %v", torn, written, err)
 	}
 }
+
+func TestClearStopsTheSavesOfWhatWasUsedBefore(t *testing.T) {
+	d, s, used := newDisk(t), sequence(0, 1100), time.Now()
+	exports := 0
+	clearOnce := func(cache.Part) (err error) {
+		if exports++; exports == 3 {
+			_, err = cache.Clear(d.Folder)
+		}
+		return err
+	}
+	for range 2 { // under way, and waiting
+		if err := d.Save(s, used, clearOnce); err != nil || exports != 3 || usage(t, d) != 0 {
+			t.Fatalf("%d parts were exported, and %d bytes are kept: %v", exports, usage(t, d), err)
+		}
+	}
+	if save(t, d, s); d.Find(s) != 1100 {
+		t.Error("a later use was not saved")
+	}
+}

@@ -113,11 +113,32 @@ func unlessGone(err error) error {
 	return err
 }
 
-// Clear removes the snapshots of every version under a Disk's folder, and says how many bytes they held.
+// clearedName is an empty file that bears the time of the last Clear.
+const clearedName = "cleared"
+
+// Clear removes the snapshots of every version under a Disk's folder, and says how
+// many bytes they held. Those that wait to be saved are left out until their next use.
 func Clear(folder string) (int64, error) {
+	// The note comes first, to stop a save that is under way. A full disk refuses it, and is cleared all the same.
+	noteErr := noteClearing(folder)
 	files, err := list(folder)
 	for i := 0; i < len(files) && err == nil; i++ {
 		err = files[i].remove()
 	}
+	if err == nil && noteErr != nil {
+		err = noteClearing(folder)
+	}
 	return sizeOf(files), durable.Explain(err, "leave the files there")
+}
+
+func noteClearing(folder string) error {
+	path := filepath.Join(folder, clearedName)
+	// A file system's own clock may lag by milliseconds.
+	return cmp.Or(os.MkdirAll(folder, 0o700), os.WriteFile(path, nil, 0o600), os.Chtimes(path, time.Time{}, time.Now()))
+}
+
+// clearedSince ignores a time in the future, after a clock was set back.
+func clearedSince(folder string, used time.Time) bool {
+	note, err := os.Stat(filepath.Join(folder, clearedName))
+	return err == nil && note.ModTime().After(used) && !note.ModTime().After(time.Now())
 }
