@@ -37,9 +37,6 @@ var keywords = map[string]kind{
 const kindSchema = kindObject | kindBoolean
 
 func compile(schema []byte) (*Grammar, error) {
-	if len(schema) > maxSchemaBytes {
-		return nil, fmt.Errorf("the schema has %d bytes; the limit is %d", len(schema), maxSchemaBytes)
-	}
 	root, err := parse(schema)
 	if err != nil {
 		return nil, fmt.Errorf("the schema cannot be read: %w", err)

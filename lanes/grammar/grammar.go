@@ -13,8 +13,9 @@ package grammar
 
 import (
 	"errors"
+	"fmt"
 	"slices"
-	"sync/atomic"
+	"sync"
 )
 
 // AnyObject is the schema of every JSON object.
@@ -27,18 +28,27 @@ type Grammar struct {
 	bytes  int // roughly what it holds
 }
 
-// latest is the last schema compiled, which each of a request's replies brings again.
-var latest atomic.Pointer[Grammar]
+// latest is the last schema asked for, which each of a request's replies brings again.
+var latest struct {
+	sync.Mutex
+	schema  string
+	grammar func() (*Grammar, error)
+}
 
 // Compile reads a JSON Schema. Its error, meant for the schema's author, names
 // the keyword that cannot be enforced or the limit that was passed.
 func Compile(schema []byte) (*Grammar, error) {
-	if g := latest.Load(); g != nil && g.source == string(schema) {
-		return g, nil
+	if len(schema) > maxSchemaBytes {
+		return nil, fmt.Errorf("the schema has %d bytes; the limit is %d", len(schema), maxSchemaBytes)
 	}
-	g, err := compile(schema)
-	latest.Store(g)
-	return g, err
+	latest.Lock()
+	if latest.grammar == nil || latest.schema != string(schema) {
+		source := string(schema)
+		latest.schema, latest.grammar = source, sync.OnceValues(func() (*Grammar, error) { return compile([]byte(source)) })
+	}
+	grammar := latest.grammar
+	latest.Unlock()
+	return grammar()
 }
 
 // State is a place in a reply. It is a value that never changes: keep the old

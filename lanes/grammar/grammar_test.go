@@ -6,7 +6,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+
+	"twofold/models/inputtest"
 )
 
 func accepts(v *Vocabulary, g *Grammar, reply string) bool {
@@ -110,11 +113,16 @@ func TestRefusalsNameTheCause(t *testing.T) {
 }
 
 func TestARepeatedSchemaIsCompiledOnce(t *testing.T) {
-	first, _ := Compile([]byte(AnyObject))
-	again, _ := Compile([]byte(AnyObject))
+	schema := []byte(`{"enum":[` + inputtest.Join(3000, "%d", ",") + "]}")
+	var grammars [8]*Grammar
+	var replies sync.WaitGroup
+	for i := range grammars {
+		replies.Go(func() { grammars[i], _ = Compile(schema) })
+	}
+	replies.Wait()
 	other, _ := Compile([]byte("true"))
-	if first == nil || again != first || other == nil || other == first {
-		t.Errorf("got %p, %p and %p", first, again, other)
+	if same := slices.Compact(grammars[:]); len(same) != 1 || same[0] == nil || other == nil || other == same[0] {
+		t.Errorf("got %v, and %p for another schema", same, other)
 	}
 }
 
