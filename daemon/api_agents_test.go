@@ -120,7 +120,7 @@ func TestEachWayOfSettingThinking(t *testing.T) {
 	s := newStage(t, testmodel.WithTemplate(t, `{% if reasoning_effort is defined and reasoning_effort not in ('low', 'xhigh') %}</think>{% endif %}{{ reasoning_effort }}<think>`))
 	for fields, want := range map[string]string{
 		`"reasoning_effort":"none"`: "off", `"reasoning":{"effort":"none"}`: "off", `"think":false`: "off", `"thinking":{"type":"disabled"}`: "off",
-		`"chat_template_kwargs":{"enable_thinking":false}`: "off",
+		`"chat_template_kwargs":{"enable_thinking":false}`: "off", `"think":true,"thinking_budget":0`: "off", `"thinking_budget":-1`: "",
 		`"user":"u"`: "", `"reasoning_effort":"high"`: "xhigh", `"think":"minimal"`: "low", `"chat_template_kwargs":{"reasoning_effort":"max"}`: "xhigh",
 	} {
 		s.post(chatPath, asking(fields))

@@ -108,7 +108,7 @@ func (m *Model) laneRequest(r *Request, p *prompt) (lanes.Request, error) {
 	if tags := m.Text.AddedIDs(thinkOpen, thinkClose); len(tags) == 2 && (p.inThought || p.mayThink) {
 		request.Thinking = &lanes.Thinking{
 			Open: p.inThought, Start: tags[0], End: tags[1],
-			Budget: max(r.ThinkingBudget, 0), Closing: m.Text.Encode("\n" + thinkClose + "\n\n"),
+			Budget: max(setting(r.ThinkingBudget, 0), 0), Closing: m.Text.Encode("\n" + thinkClose + "\n\n"),
 		}
 	}
 	var err error

@@ -137,7 +137,9 @@ func thinking(r *Request, source string) (think *bool, variables map[string]any,
 			return nil, nil, Invalid("chat_template_kwargs", "chat_template_kwargs.%s cannot be %s", name, value)
 		}
 	}
-	think = cmp.Or(think, r.Think)
+	if think = cmp.Or(think, r.Think); r.ThinkingBudget != nil && *r.ThinkingBudget == 0 {
+		think = new(false)
+	}
 	delete(variables, "reasoning_effort")
 	switch level := slices.Index(efforts, strings.ToLower(effort)); {
 	case effort == "" || effort == "default" || effort == "auto":

@@ -55,7 +55,7 @@ type Options struct {
 	config.Sampling
 	Seed           *int64                     `json:"seed"`
 	LogitBias      map[int32]float32          `json:"logit_bias"`
-	ThinkingBudget int                        `json:"thinking_budget"`
+	ThinkingBudget *int                       `json:"thinking_budget"`
 	TemplateKwargs map[string]json.RawMessage `json:"chat_template_kwargs"`
 	Draft          *bool                      `json:"draft"`
 	Cache          *bool                      `json:"cache"`

@@ -59,7 +59,7 @@ func (u *upstream) completion(r *chat.Request) fields {
 	body := fields{
 		"model": u.model, "messages": messages, "tools": tools, "stream": true, "stream_options": fields{"include_usage": true},
 		"max_tokens": max(r.MaxTokens, 0), "stop": r.Stop, "seed": r.Seed, "reasoning_effort": r.Effort, "ignore_eos": r.IgnoreEOS,
-		"thinking_budget": max(r.ThinkingBudget, 0),
+		"thinking_budget": r.ThinkingBudget,
 		"temperature":     r.Temperature, "top_k": r.TopK, "top_p": r.TopP, "min_p": r.MinP, "logit_bias": r.LogitBias,
 		"presence_penalty": r.PresencePenalty, "frequency_penalty": r.FrequencyPenalty, "repetition_penalty": r.RepetitionPenalty,
 	}

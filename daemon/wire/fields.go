@@ -92,7 +92,7 @@ func RefuseMedia(partType string) error {
 type Thinking struct {
 	on     *bool
 	effort string
-	budget int
+	budget *int
 }
 
 // UnmarshalJSON takes all three forms.
@@ -103,7 +103,7 @@ func (t *Thinking) UnmarshalJSON(data []byte) error {
 	case '{':
 		var object struct {
 			Type   string `json:"type"`
-			Budget int    `json:"budget_tokens"`
+			Budget *int   `json:"budget_tokens"`
 		}
 		err := json.Unmarshal(data, &object)
 		t.on, t.budget = new(object.Type != "disabled"), object.Budget
