@@ -29,12 +29,13 @@ func (s Spec) forCPU(model *models.Model) *models.Model {
 
 // loadWithWhatWorks tries again without the predictor, which only saves time.
 func (e *Engine) loadWithWhatWorks(spec Spec, model *models.Model, load func(*models.Model) error) error {
-	fault, err := model.PredictorFault, load(model)
+	err := load(model)
 	if err != nil && model.Predictor != nil && !(spec.RoomMayCome && e.crowdedOut(err)) {
-		fault, err = err, load(withoutPredictor(model, err))
+		model = withoutPredictor(model, err)
+		err = load(model)
 	}
-	if err == nil && fault != nil {
-		e.Info.Unguessed = fault.Error()
+	if err == nil && model.PredictorFault != nil {
+		e.Info.Unguessed = model.PredictorFault.Error()
 	}
 	return err
 }
