@@ -40,7 +40,7 @@ func (h *host) identityAt(name, path string) identity {
 func (id identity) outdated() bool { return stampOf(checkpointFiles(id.path)...) != id.files }
 
 func (h *host) spec(name string, id identity) worker.Spec {
-	e, tenant := id.engine, ledger.Tenant{Ledger: h.ledger, Movable: func() bool { return !h.settings.get().Models[name].Pinned }}
+	e, tenant := id.engine, ledger.Tenant{Ledger: h.ledger, Movable: func() bool { return !h.settings.pins(name) }}
 	spec := worker.Spec{Path: id.path, Lane: e.Lane, Threads: e.Threads, PortableKernels: e.PortableKernels, MTP: e.MTP, Settings: e.Settings(), Ledger: tenant}
 	if id.cache.Disk {
 		spec.CacheFolder, spec.CacheBytes = config.PrefixCacheDir(), int64(id.cache.DiskLimit)

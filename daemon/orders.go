@@ -52,7 +52,7 @@ func (h *host) unloadNow(ctx context.Context, name string) error {
 }
 
 func (h *host) pin(name string, pinned bool) error {
-	if h.settings.get().Models[name].Pinned == pinned {
+	if h.settings.pins(name) == pinned {
 		return nil
 	}
 	// A model that a flag or a path brought must still be found after a restart.
@@ -116,7 +116,7 @@ func (h *host) Remove(name string) error {
 // Unload is an app's wish, which does not outweigh the user's pin.
 func (h *host) Unload(name string) error {
 	name, err := h.resolve(name)
-	if err == nil && !h.settings.get().Models[name].Pinned {
+	if err == nil && !h.settings.pins(name) {
 		h.update(func() { h.slot(name).retire() })
 	}
 	return err

@@ -38,7 +38,7 @@ func (h *host) makeRoom(ctx context.Context, s *slot, lane string) bool {
 }
 
 func (h *host) pinned(v *version) bool {
-	return v == v.slot.current && h.settings.get().Models[v.slot.name].Pinned
+	return v == v.slot.current && h.settings.pins(v.slot.name)
 }
 
 // leastMissed picks the version to give up for a slot: one that is leaving anyway, then the
@@ -72,7 +72,7 @@ func (h *host) leastMissed(s *slot, lane string) *version {
 const mostTriesInVain = 3
 
 // awaitRoom is for a stream that did not fit even alone in its worker, although
-// its context once did. It unloads an idle model, or else waits for another
+// its context was promised. It unloads an idle model, or else waits for another
 // model's reply to end, and reports whether the stream should try again.
 func (s *stream) awaitRoom(ctx context.Context) bool {
 	h := s.host

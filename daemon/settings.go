@@ -41,6 +41,8 @@ func newSettings(file string, override func(*config.Config)) (*settings, error) 
 
 func (s *settings) get() config.Config { return *s.inForce.Load() }
 
+func (s *settings) pins(model string) bool { return s.get().Models[model].Pinned }
+
 func (s *settings) readFile() error {
 	s.read = stampOf(s.file)
 	_, err := os.Stat(s.file)

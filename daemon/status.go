@@ -74,7 +74,7 @@ func (h *host) problems(m client.Model) (all []string) {
 
 func (h *host) describe(listing chat.Listing) client.Model {
 	m := client.Model{Name: listing.Name, Path: listing.Path, FileBytes: listing.Bytes, State: client.Unloaded}
-	m.Pinned = h.settings.get().Models[m.Name].Pinned
+	m.Pinned = h.settings.pins(m.Name)
 	s := h.slots[m.Name]
 	if s == nil {
 		return m

@@ -115,7 +115,7 @@ func (h *host) followedSlots() (all []*slot) {
 }
 
 func (h *host) follows(s *slot) bool {
-	return h.refusal() == nil && (s.current != nil || h.settings.get().Models[s.name].Pinned)
+	return h.refusal() == nil && (s.current != nil || h.settings.pins(s.name))
 }
 
 func (h *host) reviewSlot(s *slot, id identity, err error) (still bool) {

@@ -121,7 +121,7 @@ type Claim struct {
 type Answer struct {
 	Granted   int64
 	Reach     int64 // the most that could be granted if the others dropped their caches
-	Sure      int64 // and if those that may be were unloaded
+	Sure      int64 // and if the movable ones were unloaded
 	Alone     int64 // and if all were
 	Reclaimed bool  // others have just made room, which is held until the new claim that must follow
 }
