@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -79,7 +78,7 @@ type stored struct {
 	version int
 }
 
-func (f stored) remove() error { return unlessGone(os.Remove(f.path)) }
+func (f stored) remove() error { return durable.UnlessAbsent(os.Remove(f.path)) }
 
 func sizeOf(files []stored) (total int64) {
 	for _, f := range files {
@@ -97,20 +96,12 @@ func list(folder string) (files []stored, err error) {
 				files = append(files, stored{filepath.Join(folder, path), info.Size(), info.ModTime(), version})
 			}
 		}
-		return unlessGone(err)
+		return durable.UnlessAbsent(err)
 	})
 	if err != nil {
 		err = fmt.Errorf("reading %s: %w", folder, err)
 	}
 	return files, err
-}
-
-// unlessGone forgives what another process removed first.
-func unlessGone(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }
 
 // clearedName is an empty file that bears the time of the last Clear.

@@ -34,7 +34,7 @@ func Update(path string, mode fs.FileMode, edit func(old []byte) ([]byte, error)
 	if err == nil {
 		err = checkReplaceable(path, info)
 	}
-	if unlessAbsent(err) != nil {
+	if UnlessAbsent(err) != nil {
 		return err
 	}
 	draft, err := Begin(filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+DraftSuffix), mode)
@@ -48,7 +48,7 @@ func Update(path string, mode fs.FileMode, edit func(old []byte) ([]byte, error)
 		_, _ = draft.Chown(int(owner.Uid), int(owner.Gid)), draft.Chmod(info.Mode().Perm())
 	}
 	old, err := os.ReadFile(path)
-	if unlessAbsent(err) != nil {
+	if UnlessAbsent(err) != nil {
 		return err
 	}
 	content, err := edit(old)
@@ -117,7 +117,8 @@ func sync(file *os.File) error {
 	return nil
 }
 
-func unlessAbsent(err error) error {
+// UnlessAbsent forgives a file for not being there.
+func UnlessAbsent(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

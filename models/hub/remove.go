@@ -3,7 +3,6 @@ package hub
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -143,11 +142,11 @@ func (c Cache) removeStrays(repo string) (err error) {
 // reverse, so that a kill leaves neither a blob without its claim nor a claim without its file.
 func (c Cache) discard(repo, blob string) error {
 	partial := c.partial(repo, blob)
-	if err := os.Rename(c.ownFile(repo, blob), partial); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Rename(c.ownFile(repo, blob), partial); durable.UnlessAbsent(err) != nil {
 		return err
 	}
 	for _, path := range []string{c.claim(repo, blob), partial} {
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Remove(path); durable.UnlessAbsent(err) != nil {
 			return err
 		}
 	}
