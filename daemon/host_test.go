@@ -256,16 +256,15 @@ func TestAPageThatMayChatMayNotPullOrDelete(t *testing.T) {
 }
 
 func TestTheContextThatFitsIsListedBeforeTheFirstLoad(t *testing.T) {
-	engine := must(worker.Load(worker.Spec{Path: testmodel.GGUF(), Lane: "cpu", Threads: 1, MTP: lanes.Always, Settings: lanes.DefaultSettings(0)}))
-	check(engine.Close())
-	limits := engine.Info.Limits
+	whole := infoOf(lanes.Always)
+	limits := whole.Limits
 	r := newRig(t).serve(fmt.Sprintf("memory.limit = '%d B'\n%s%s", 2*limits.WeightBytes+100*limits.Bytes[lanes.Pages], tiny("a"), tiny("b")), startProcess)
 	for _, name := range []string{"a", "b"} { // alone, and beside the other
 		listed := must(strconv.Atoi(r.stage().send("GET", "/v1/models/"+name, "").text("context_length")))
 		wantEqual(t, "loads by the listing", r.model(name).Loads, 0)
 		// The estimate goes by the file's bytes, and packed weights take a little more.
-		if served := must(r.Load(t.Context(), client.Order{Model: name, Pin: true})).Context; served == engine.Info.Context || listed < served || listed > served*11/10 {
-			t.Errorf("%s was listed with a context of %d, and got %d of its %d", name, listed, served, engine.Info.Context)
+		if served := must(r.Load(t.Context(), client.Order{Model: name, Pin: true})).Context; served == whole.Context || listed < served || listed > served*11/10 {
+			t.Errorf("%s was listed with a context of %d, and got %d of its %d", name, listed, served, whole.Context)
 		}
 	}
 }

@@ -23,9 +23,7 @@ func TestAReplyUnloadsAnIdleModelThatTookItsRoom(t *testing.T) {
 		}
 		return err
 	}
-	limits := limitsOf(worker.Spec{MTP: lanes.Always})
-	limit := 2*limits.WeightBytes + limits.Bytes[lanes.Slots] + 5*limits.Bytes[lanes.Pages]
-	settings := fmt.Sprintf("memory.limit = '%d B'\n%s%s", limit, tiny("a"), tiny("b"))
+	settings := fmt.Sprintf("memory.limit = '%d B'\n%s%s", roomForTwo(), tiny("a"), tiny("b"))
 	r.serve(settings, startProcess)
 	must(r.Load(t.Context(), client.Order{Model: "a"}))
 	must(r.Load(t.Context(), client.Order{Model: "b", Pin: true}))
@@ -38,9 +36,7 @@ func TestAReplyUnloadsAnIdleModelThatTookItsRoom(t *testing.T) {
 }
 
 func TestOnlyAPinnedModelLowersAnothersContext(t *testing.T) {
-	limits := limitsOf(worker.Spec{MTP: lanes.Always})
-	limit := 2*limits.WeightBytes + limits.Bytes[lanes.Slots] + 5*limits.Bytes[lanes.Pages]
-	r := newRig(t).serve(fmt.Sprintf("memory.limit = '%d B'\n%s%s", limit, tiny("a"), tiny("b")), startProcess)
+	r := newRig(t).serve(fmt.Sprintf("memory.limit = '%d B'\n%s%s", roomForTwo(), tiny("a"), tiny("b")), startProcess)
 	alone := must(r.Load(t.Context(), client.Order{Model: "a"})).Context
 	wantEqual(t, "the context beside an idle model", must(r.Load(t.Context(), client.Order{Model: "b"})).Context, alone)
 	wantEqual(t, "the idle model", r.model("a").State, client.Loaded)

@@ -14,11 +14,16 @@ import (
 	"twofold/models/testmodel"
 )
 
-func limitsOf(spec worker.Spec) lanes.Limits {
-	spec.Path, spec.Lane, spec.Threads, spec.Settings = testmodel.GGUF(), "cpu", 1, lanes.DefaultSettings(0)
-	engine := must(worker.Load(spec))
+func infoOf(mtp lanes.Choice) worker.Info {
+	engine := must(worker.Load(worker.Spec{Path: testmodel.GGUF(), Lane: "cpu", Threads: 1, MTP: mtp, Settings: lanes.DefaultSettings(0)}))
 	check(engine.Close())
-	return engine.Info.Limits
+	return engine.Info
+}
+
+// roomForTwo is a memory limit that leaves two test models five pages between them.
+func roomForTwo() int64 {
+	limits := infoOf(lanes.Always).Limits
+	return 2*limits.WeightBytes + limits.Bytes[lanes.Slots] + 5*limits.Bytes[lanes.Pages]
 }
 
 // limited gives the settings of two models under a limit. A new width of copies reloads them.
@@ -27,8 +32,7 @@ func limited(limit int64, copyRows int) string {
 }
 
 func TestANewWorkerKeepsTheContextOfTheOld(t *testing.T) {
-	limits := limitsOf(worker.Spec{MTP: lanes.Always})
-	limit := 2*limits.WeightBytes + limits.Bytes[lanes.Slots] + 5*limits.Bytes[lanes.Pages]
+	limit := roomForTwo()
 	// Only a pinned model's weights could lower a context.
 	pinned := func(copyRows int) string {
 		return strings.Replace(limited(limit, copyRows), tiny("a"), tiny("a")+"pinned = true\n", 1)
@@ -47,7 +51,7 @@ func TestANewWorkerKeepsTheContextOfTheOld(t *testing.T) {
 }
 
 func TestTheHeadIsDroppedOnlyIfNoRoomCanBeMade(t *testing.T) {
-	whole, headless := limitsOf(worker.Spec{MTP: lanes.Always}), limitsOf(worker.Spec{MTP: lanes.Never})
+	whole, headless := infoOf(lanes.Always).Limits, infoOf(lanes.Never).Limits
 	limit := whole.WeightBytes + headless.WeightBytes + headless.Bytes[lanes.Slots] + 4*headless.Bytes[lanes.Pages]
 	r := newRig(t).serve(limited(limit, 16), startProcess)
 	weights := func(order client.Order) int64 { return must(r.Load(t.Context(), order)).WeightBytes }
