@@ -69,7 +69,7 @@ type trial struct {
 	request lanes.Request
 }
 
-// trials gives random weights, whose drafts are all wrong, one that shows the most that drafting can cost.
+// trials has a single random text for random weights, which shows the cost of guesses that are all wrong.
 func (s *stage) trials() (trials []trial, err error) {
 	const topK = 40
 	if s.spec.Path == "" {
